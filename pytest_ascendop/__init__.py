@@ -1,0 +1,46 @@
+"""Verify Huawei Ascend operators: is this output right, and if not, where and why?
+
+The names in ``__all__`` and the ``strategies`` module are public. Every other module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .api import assert_correct, emulate, from_format, to_format, verify
+    from .model import AscendError, Finding, Verdict
+    from .verdict.declare import BatchSum, Matmul, reference
+
+# pytest imports this package on every run, so nothing that needs NumPy loads until it is used.
+_HOMES = {
+    "api": ("assert_correct", "emulate", "from_format", "to_format", "verify"),
+    "model": ("AscendError", "Finding", "Verdict"),
+    "verdict.declare": ("BatchSum", "Matmul", "reference"),
+}
+
+__all__ = [
+    "AscendError",
+    "BatchSum",
+    "Finding",
+    "Matmul",
+    "Verdict",
+    "assert_correct",
+    "emulate",
+    "from_format",
+    "reference",
+    "to_format",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Dtypes, rounding, layouts, tensor files and seeded data."""

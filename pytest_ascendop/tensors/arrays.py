@@ -1,0 +1,89 @@
+"""Small helpers on arrays: conversion from torch, digests, and working in cache-sized pieces."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..model import AscendError
+from .dtypes import Array, dtype_named, dtype_of
+
+CHUNK = 1 << 15
+"""Elements worked on at once: a few float64 temporaries of this size stay in a core's cache."""
+
+PREFILL_BYTE = 0xFF
+"""What an output buffer holds before the emulator writes it: a NaN in every float type."""
+
+
+def ceil_div(size: int, step: int) -> int:
+    return -(-size // step)
+
+
+def ceil_to(size: int, step: int) -> int:
+    return ceil_div(size, step) * step
+
+
+def spans(size: int, step: int) -> Iterator[slice]:
+    return (slice(start, min(start + step, size)) for start in range(0, size, step))
+
+
+def in_chunks(function: Callable[..., Array], *arrays: Array) -> Array:
+    """`function(*arrays)` for an element-wise function on equal shapes, without big temporaries."""
+    flat = [array.reshape(-1) for array in arrays]
+    first = function(*(array[:CHUNK] for array in flat))
+    if flat[0].size <= CHUNK:
+        return first.reshape(arrays[0].shape)
+    result = np.empty(flat[0].size, first.dtype)
+    for span in spans(result.size, CHUNK):
+        result[span] = function(*(array[span] for array in flat)) if span.start else first
+    return result.reshape(arrays[0].shape)
+
+
+def spread(size: int, count: int) -> Array:
+    """Up to `count` fixed, distinct, sorted indices below `size`, in step with no row length."""
+    if size <= count:
+        return np.arange(size)
+    jitter = np.arange(count) * 0.6180339887498949 % 1
+    edges = np.arange(count + 1) * size // count
+    indices: Array = edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
+    return indices
+
+
+def _from_torch(tensor: Any) -> Array:
+    import torch
+
+    dtype = dtype_named(str(tensor.dtype))
+    dense = tensor.detach().cpu().contiguous()
+    if dense.numel() == 0:
+        return np.empty(tuple(dense.shape), dtype.numpy)
+    # By way of bytes, since torch has no NumPy form of bfloat16 or float8.
+    octets: Array = dense.reshape(-1).view(torch.uint8).numpy()
+    return octets.view(dtype.numpy).reshape(tuple(dense.shape))
+
+
+def as_array(value: Any, what: str, stage: str = "case") -> Array:
+    """A NumPy array of a supported dtype, from an array, a torch tensor, a number or nested lists."""
+    try:
+        is_torch = any(kind.__module__ == "torch" for kind in type(value).__mro__)
+        array = _from_torch(value) if is_torch else np.asarray(value)
+        if array.dtype.byteorder == ">":
+            array = array.astype(array.dtype.newbyteorder("="))
+        dtype_of(array)
+    except ValueError as error:
+        raise AscendError(f"{what} ({type(value).__name__}) is not a usable array: {error}", stage) from None
+    return array
+
+
+def octets_of(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def bits_of(array: Array) -> Array:
+    return array.view(f"u{array.itemsize}")
+
+
+def digest(array: Array) -> str:
+    return hashlib.sha256(octets_of(array).data).hexdigest()[:16]

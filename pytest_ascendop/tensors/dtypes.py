@@ -1,0 +1,128 @@
+"""One table of dtypes. NumPy's own introspection does not work for bfloat16 or float8."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..model import AscendError
+from ..text.wording import suggestion
+
+Array = NDArray[Any]
+
+U = 2.0**-24
+"""float32's unit roundoff: the greatest relative error of one rounding."""
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str
+    itemsize: int
+    min: float
+    max: float
+    mantissa: int = 0
+    """Stored fraction bits; 0 for an integer."""
+    min_exponent: int = 0
+    has_infinity: bool = True
+
+    @property
+    def is_float(self) -> bool:
+        return self.mantissa > 0
+
+    @property
+    def unit(self) -> float:
+        return 2.0 ** -(self.mantissa + 1)
+
+    @property
+    def tiny(self) -> float:
+        return 2.0**self.min_exponent if self.is_float else 1
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return _numpy_dtype(self.name)
+
+
+@cache
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    if name.startswith(("bfloat", "float8")):
+        # Importing ml_dtypes can take a second, so only the cases that need it pay.
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))  # type: ignore[no-any-return]
+    return np.dtype(name)
+
+
+def _float(name: str, itemsize: int, mantissa: int, max_exponent: int) -> DType:
+    largest = (2 - 2.0**-mantissa) * 2.0**max_exponent
+    return DType(name, itemsize, -largest, largest, mantissa, 1 - max_exponent)
+
+
+FLOAT16 = _float("float16", 2, 10, 15)
+BFLOAT16 = _float("bfloat16", 2, 7, 127)
+FLOAT32 = _float("float32", 4, 23, 127)
+FLOAT64 = _float("float64", 8, 52, 1023)
+HF32 = _float("hf32", 4, 11, 127)
+TF32 = _float("tf32", 4, 10, 127)
+"""HF32 and TF32 are precisions that a Cube rounds to, and never a tensor's dtype."""
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (
+        FLOAT16,
+        BFLOAT16,
+        FLOAT32,
+        FLOAT64,
+        DType("float8_e4m3fn", 1, -448.0, 448.0, 3, -6, has_infinity=False),
+        _float("float8_e5m2", 1, 2, 15),
+        *(DType(f"int{n}", n // 8, -(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 16, 32, 64)),
+        *(DType(f"uint{n}", n // 8, 0, 2**n - 1) for n in (8, 16, 32, 64)),
+        DType("bool", 1, 0, 1),
+    )
+}
+
+_ALIASES = {
+    alias: name
+    for name, aliases in {
+        "float16": "half fp16 f16",
+        "bfloat16": "bf16",
+        "float32": "float fp32 f32 single",
+        "float64": "double fp64 f64",
+        "float8_e4m3fn": "fp8_e4m3 fp8_e4m3fn float8_e4m3",
+        "float8_e5m2": "fp8_e5m2",
+        "int32": "int",
+        "int64": "long",
+        "bool": "bool_",
+    }.items()
+    for alias in aliases.split()
+}
+
+
+@cache
+def dtype_named(name: str) -> DType:
+    bare = name.strip().lower()
+    for prefix in ("dt_", "acl_", "torch.", "numpy.", "np."):
+        bare = bare.removeprefix(prefix)
+    bare = bare.removesuffix("_t")
+    dtype = DTYPES.get(_ALIASES.get(bare, bare))
+    if dtype is None:
+        raise AscendError(f"unknown dtype {name!r}; {suggestion(name, DTYPES)}")
+    return dtype
+
+
+@cache
+def _from_numpy(dtype: np.dtype[Any]) -> DType:
+    if dtype.name not in DTYPES:
+        raise AscendError(f"dtype {dtype.name} is not supported. Accepted: {', '.join(DTYPES)}")
+    return DTYPES[dtype.name]
+
+
+def dtype_of(array: Array) -> DType:
+    return _from_numpy(array.dtype)
+
+
+def as_dtype(dtype: Any) -> DType:
+    """From a name, a NumPy dtype or scalar type, or a torch dtype."""
+    return _from_numpy(np.dtype(dtype)) if isinstance(dtype, type) else dtype_named(str(dtype))

@@ -1,0 +1,177 @@
+"""Tensor files: raw .bin, .npy, .npz, .safetensors and .pt. None is ever unpickled."""
+
+from __future__ import annotations
+
+import json
+import math
+import zipfile
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..functions import locate
+from ..model import AscendError, TensorSpec
+from ..text.wording import shape_text, suggestion
+from .arrays import as_array, octets_of
+from .dtypes import DTYPES, Array, dtype_named, dtype_of
+from .layouts import stored_shape, to_logical, to_stored
+from .rounding import cast, widen
+from .torch_files import TorchArchive
+
+Choose = Callable[[Collection[str]], str]
+
+_SAFETENSORS_PREFIXES = (("F8_E4M3", "float8_e4m3fn"), ("F8_", "float8_"), ("I", "int"), ("U", "uint"))
+
+
+def _read_npy(path: Path, choose: Choose) -> Array:
+    # Mapping checks the header against the file's length before anything is allocated.
+    return np.array(np.lib.format.open_memmap(path, mode="r"))
+
+
+def _read_npz(path: Path, choose: Choose) -> Array:
+    with zipfile.ZipFile(path) as archive:
+        key = choose([name.removesuffix(".npy") for name in archive.namelist()])
+        with archive.open(f"{key}.npy") as stream:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _read_safetensors(path: Path, choose: Choose) -> Array:
+    with path.open("rb") as stream:
+        length, size = int.from_bytes(stream.read(8), "little"), path.stat().st_size
+        if length > size:
+            raise AscendError("its header is longer than the file")
+        header = json.loads(stream.read(length))
+        entry = header[choose([key for key in header if key != "__metadata__"])]
+        start, stop = entry["data_offsets"]
+        name = entry["dtype"]
+        for prefix, spelled in _SAFETENSORS_PREFIXES:
+            name = spelled + name.removeprefix(prefix) if name.startswith(prefix) else name
+        stream.seek(8 + length + start)
+        octets = np.fromfile(stream, np.uint8, min(stop - start, size))
+    return octets.view(dtype_named(name).numpy).reshape(entry["shape"])
+
+
+def _read_pt(path: Path, choose: Choose) -> Array:
+    if not zipfile.is_zipfile(path):
+        raise AscendError("it is not in torch.save's zip format, and tensor files are never unpickled")
+    with zipfile.ZipFile(path) as archive:
+        tensors = TorchArchive(archive)
+        return tensors.read(choose(tensors.views))
+
+
+_READERS = {
+    ".npy": _read_npy,
+    ".npz": _read_npz,
+    ".safetensors": _read_safetensors,
+    ".pt": _read_pt,
+    ".pth": _read_pt,
+}
+
+
+def split_key(address: str) -> tuple[str, str | None]:
+    """'weights.npz#w' is tensor 'w' of the file 'weights.npz'."""
+    name, mark, key = address.rpartition("#")
+    return (name, key) if mark and Path(name).suffix.lower() in _READERS else (address, None)
+
+
+def describes_itself(address: str) -> bool:
+    return Path(split_key(address)[0]).suffix.lower() in _READERS
+
+
+def read_described(address: str, name: str, bases: Sequence[Path], stage: str) -> Array:
+    """A tensor from a file that has its own shape and dtype. NumPy saves bfloat16 as two void bytes."""
+    file, key = split_key(address)
+    path = locate(file, bases, stage)
+
+    def choose(keys: Collection[str]) -> str:
+        wanted = key or (next(iter(keys)) if len(keys) == 1 else name)
+        if wanted not in keys:
+            raise AscendError(f"it has no tensor {wanted!r}; name one as {file}#KEY. {suggestion(wanted, keys)}")
+        return wanted
+
+    try:
+        array = _READERS[path.suffix.lower()](path, choose)
+        is_void_pair = array.dtype.kind == "V" and array.dtype.name == "void16"
+        return array.view(DTYPES["bfloat16"].numpy) if is_void_pair else as_array(array, "its content")
+    except Exception as error:  # A damaged file can make these readers raise nearly anything.
+        cause = str(error) if isinstance(error, AscendError) else f"{type(error).__name__}: {error}"
+        raise AscendError(f"{file} cannot be read as {path.suffix}: {cause}", stage) from None
+
+
+def stored_bytes(spec: TensorSpec) -> int:
+    return math.prod(stored_shape(spec)) * dtype_named(spec.dtype).itemsize
+
+
+def _what_would_fit(spec: TensorSpec, size: int) -> str:
+    common = ("float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64")
+    fits = [f"dtype {name}" for name in common if stored_bytes(replace(spec, dtype=name)) == size]
+    for layout, axes in (("ND", 0), ("ND_ALIGN", 1), ("NZ", 2)):
+        if len(spec.shape) >= axes and stored_bytes(replace(spec, format=layout)) == size:
+            fits.append(f"format {layout}" + (" (with its padding)" if axes else ""))
+    if len(spec.shape) >= 2 and spec.format == "ND" and (expected := stored_bytes(spec)):
+        for axis, noun in ((-2, "rows"), (-1, "columns")):
+            count, left = divmod(size * spec.shape[axis], expected)
+            if count and not left and count < 2 * spec.shape[axis]:
+                fits.append(f"{count} {noun} instead of {spec.shape[axis]}")
+    cut = " It may have been cut short." if size < stored_bytes(spec) else ""
+    return (f" That size would fit {', or '.join(fits)}." if fits and size else "") + cut
+
+
+def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str) -> Array:
+    path = locate(address, bases, stage)
+    try:
+        if not path.is_file():
+            raise AscendError(f"{address} is not a file", stage)
+        size, expected = path.stat().st_size, stored_bytes(spec)
+        if size != expected:
+            described = f"{spec.dtype} {shape_text(spec.shape)} in {spec.format}"
+            problem = f"{address} has {size} bytes; expected {expected} for {spec.name!r} ({described})."
+            raise AscendError(problem + _what_would_fit(spec, size), stage)
+        octets = np.fromfile(path, np.uint8)
+    except OSError as error:
+        raise AscendError(f"{address} cannot be read: {error.strerror}", stage) from None
+    return octets.view(dtype_named(spec.dtype).numpy).reshape(stored_shape(spec))
+
+
+def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: str) -> Array:
+    """Captures are often widened when saved. That is undone only if no value changes."""
+    found, wanted = dtype_of(array), dtype_named(spec.dtype)
+    if found == wanted:
+        return array
+    if wanted.name.startswith(("bfloat", "float8")) and not found.is_float and found.itemsize == wanted.itemsize:
+        return array.view(wanted.numpy)
+    converted = cast(array, wanted)
+    if found.itemsize <= wanted.itemsize or not np.array_equal(widen(converted), widen(array), equal_nan=True):
+        raise AscendError(
+            f"{address} holds {found.name}, but {spec.name!r} is declared {wanted.name}; "
+            f"declare {found.name}, or save it as {wanted.name}",
+            stage,
+        )
+    return converted
+
+
+def read_tensor(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str, *, any_dtype: bool = False) -> Array:
+    """The logical tensor in a file. With `any_dtype`, a file that describes itself keeps its precision."""
+    if not describes_itself(address):
+        return to_logical(_read_raw(address, spec, bases, stage), spec)
+    array = read_described(address, spec.name, bases, stage)
+    if not (any_dtype and dtype_of(array).is_float):
+        array = _convert_exactly(array, spec, address, stage)
+    shape = stored_shape(spec)
+    if array.shape in (shape, (math.prod(shape),)):
+        return to_logical(array.reshape(shape), spec)
+    if array.shape == spec.shape:
+        return array
+    found, expected = shape_text(array.shape), shape_text(shape)
+    raise AscendError(f"{address} has shape {found}; expected {expected} for {spec.name!r}", stage)
+
+
+def write_raw(path: Path, stored: Array) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(octets_of(stored).data)
+
+
+def write_tensor(path: Path, logical: Array, spec: TensorSpec) -> None:
+    write_raw(path, to_stored(logical, spec))

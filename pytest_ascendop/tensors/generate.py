@@ -1,0 +1,169 @@
+"""Seeded input data that depends on the seed and the input's name alone.
+
+NumPy promises stable streams only for PCG64's raw integers and for RandomState, so only those are used.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..model import AscendError, TensorSpec
+from ..text.wording import brief, shape_text
+from .arrays import CHUNK, spans
+from .dtypes import Array, DType, dtype_named
+from .rounding import cast
+
+Draw = Callable[[int], Array]
+
+
+def stream(seed: int, name: str) -> np.random.PCG64:
+    key = hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()
+    return np.random.PCG64(int.from_bytes(key[:16], "little"))
+
+
+def _unit(bits: np.random.PCG64, count: int) -> Array:
+    return (bits.random_raw(count) >> np.uint64(11)).view(np.int64) * 2.0**-53
+
+
+def _number(value: Any, dtype: DType) -> Any:
+    """A literal of the case file, which must be one that `dtype` can hold."""
+    if isinstance(value, str):
+        named = {"max": dtype.max, "min": dtype.min, "tiny": dtype.tiny}
+        if value in named:
+            return named[value]
+        if value not in ("nan", "inf", "-inf"):
+            raise AscendError(f'found {value!r}; expected a number, "nan", "inf", "-inf", "max", "min" or "tiny"')
+        if not dtype.is_float or (value != "nan" and not dtype.has_infinity):
+            raise AscendError(f"{dtype.name} has no {value}")
+        return float(value)
+    if not isinstance(value, (int, float)):
+        raise AscendError(f"found {brief(value)}; expected a number")
+    # Printed forms of the largest float, such as 3.4028235e38, lie just above it and round to it.
+    margin = 1 + dtype.unit / 2 if dtype.is_float else 1
+    if not dtype.min * margin <= value <= dtype.max * margin:
+        raise AscendError(f"{brief(value)} is outside {dtype.name}'s range, {dtype.min:g} to {dtype.max:g}")
+    return value
+
+
+def _literals(values: list[Any], dtype: DType) -> Array:
+    numbers = [_number(value, dtype) for value in values]
+    if dtype.is_float:
+        return cast(np.array(numbers, np.float64), dtype)
+    if fractions := [number for number in numbers if number != int(number)]:
+        raise AscendError(f"{dtype.name} cannot hold {fractions[0]}")
+    return np.array([int(number) for number in numbers], dtype.numpy)
+
+
+def _bounds(pair: Any, dtype: DType) -> tuple[Any, Any]:
+    low, high = (_number(value, dtype) for value in pair)
+    if low > high:
+        raise AscendError(f"found {brief(pair)}; expected [low, high] with low <= high")
+    return low, high
+
+
+def _integers(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
+    low, high = _bounds(pair, dtype)
+    low, count = math.ceil(low), math.floor(high) - math.ceil(low) + 1
+    if count < 1:
+        raise AscendError(f"no whole number lies in {brief(pair)}")
+    if dtype.is_float and max(-low, high) > 2**53:
+        raise AscendError(f"found {brief(pair)}; expected whole numbers within ±2**53")
+
+    def draw(size: int) -> Array:
+        raw = bits.random_raw(size)
+        offsets = raw & np.uint64(count - 1) if count.bit_count() == 1 else raw % np.uint64(count)
+        values = (offsets + np.uint64(low % 2**64)).view(np.int64)
+        return cast(values.astype(np.float64), dtype) if dtype.is_float else values.astype(dtype.numpy)
+
+    return draw
+
+
+def _uniform(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
+    if not dtype.is_float:
+        return _integers(pair, dtype, bits)
+    low, high = map(float, _bounds(pair, dtype))
+    # Halved, so that float64's whole range does not overflow.
+    return lambda size: cast((low / 2 + (high / 2 - low / 2) * _unit(bits, size)) * 2, dtype)
+
+
+def _normal(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
+    mean, deviation = (_number(value, dtype) for value in pair)
+    if deviation < 0:
+        raise AscendError(f"found {brief(pair)}; expected [mean, standard deviation >= 0]")
+    state = np.random.RandomState(bits)
+    return lambda size: cast(state.normal(mean, deviation, size), dtype, saturate=True)
+
+
+def _log_uniform(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
+    low, high = _bounds(pair, dtype)
+    if low <= 0 <= high:
+        raise AscendError(f'found {brief(pair)}; expected bounds of one sign (add "signed": true for both)')
+    start, stop = math.log(abs(low)), math.log(abs(high))
+    return lambda size: cast(np.copysign(np.exp(start + (stop - start) * _unit(bits, size)), low), dtype)
+
+
+_RANDOM = {"uniform": _uniform, "normal": _normal, "integers": _integers, "log_uniform": _log_uniform}
+
+
+def _flatten(values: Any) -> list[Any]:
+    return [leaf for item in values for leaf in _flatten(item)] if isinstance(values, list) else [values]
+
+
+def _listed(values: list[Any], spec: TensorSpec, dtype: DType) -> Array:
+    flat, nested = _flatten(values), []
+    level: Any = values
+    while isinstance(level, list):
+        nested.append(len(level))
+        level = level[0] if level else None
+    if len(flat) != math.prod(spec.shape) or (len(nested) > 1 and tuple(nested) != spec.shape):
+        found = f"{len(flat)} values" + (f" as {shape_text(nested)}" if len(nested) > 1 else "")
+        raise AscendError(f"found {found}; the shape is {shape_text(spec.shape)}")
+    return _literals(flat, dtype)
+
+
+def _base(data: Mapping[str, Any], spec: TensorSpec, dtype: DType, seed: int) -> Array:
+    size = math.prod(spec.shape)
+    if "fill" in data:
+        return np.repeat(_literals([data["fill"]], dtype), size)
+    if "values" in data:
+        return _listed(data["values"], spec, dtype)
+    if "identity" in data:
+        if len(spec.shape) < 2:
+            raise AscendError(f"an identity needs two or more axes; found {shape_text(spec.shape)}")
+        eye = np.eye(spec.shape[-2], spec.shape[-1], dtype=np.uint8).astype(dtype.numpy)
+        return np.broadcast_to(eye, spec.shape).flatten()
+    kind = next((kind for kind in _RANDOM if kind in data), "uniform")
+    default = (-1, 1) if dtype.is_float else (dtype.min, dtype.max)
+    draw = _RANDOM[kind](data.get(kind, default), dtype, stream(seed, spec.name))
+    values = np.empty(size, dtype.numpy)
+    for span in spans(size, CHUNK):
+        values[span] = draw(span.stop - span.start)
+    return values
+
+
+def season(values: Array, spec: TensorSpec, seed: int) -> Array:
+    """Applies `signed` and `sprinkle` to a tensor's values, in place."""
+    data, dtype, flat = spec.data or {}, dtype_named(spec.dtype), values.reshape(-1)
+    if data.get("signed"):
+        if dtype.min == 0:
+            raise AscendError(f"{dtype.name} has no sign")
+        flipped = stream(seed, f"{spec.name}/signs").random_raw(flat.size) & np.uint64(1) == 1
+        flat[flipped] = -flat[flipped]
+    if data.get("sprinkle"):
+        # Only a few of each: one NaN spoils a whole row of a matmul, and the rest must stay worth checking.
+        specials = np.tile(_literals(data["sprinkle"], dtype), min(1 + flat.size // 4096, 4))[: flat.size]
+        bits, places = stream(seed, f"{spec.name}/sprinkle"), dict[int, None]()
+        while len(places) < specials.size:
+            places[bits.random_raw() % flat.size] = None
+        flat[list(places)] = specials
+    return flat.reshape(spec.shape)
+
+
+def generate(spec: TensorSpec, seed: int) -> Array:
+    """The logical tensor that `spec.data` describes."""
+    return season(_base(spec.data or {}, spec, dtype_named(spec.dtype), seed), spec, seed)

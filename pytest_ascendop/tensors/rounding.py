@@ -1,0 +1,99 @@
+"""Rounding from float64, done here because ml_dtypes before 0.7 and torch round twice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType, dtype_of
+
+_EXPONENT_BITS = np.int64(0x7FF0000000000000)
+
+
+def _ties_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _to_odd(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where((whole != x) & (whole % 2 == 0), whole + np.sign(x), whole)
+
+
+MODES: dict[str, Callable[[Array], Array]] = {
+    "NONE": np.rint,
+    "RINT": np.rint,
+    "FLOOR": np.floor,
+    "CEIL": np.ceil,
+    "ROUND": _ties_away,
+    "TRUNC": np.trunc,
+    "ODD": _to_odd,
+}
+"""The vendor's RoundMode names, each as a rounding to whole numbers."""
+
+
+@cache
+def _every_float16() -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float64)
+
+
+def widen(values: Array) -> Array:
+    """The same values as float64."""
+    if values.dtype == np.float16 and values.size > 4096:
+        # Looking values up is several times faster than NumPy's software conversion.
+        return _every_float16().take(values.view(np.uint16), mode="wrap")
+    with np.errstate(invalid="ignore"):
+        return values.astype(np.float64, copy=False)
+
+
+def binade(values: Array) -> Array:
+    """The power of two at or below each float64's magnitude."""
+    return np.asarray(values.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+
+
+def ulp(values: Array, dtype: DType) -> Array:
+    """The spacing of `dtype` at each float64 value, continued past its largest number."""
+    if not dtype.is_float:
+        return np.ones_like(values)
+    spacing: Array = np.maximum(binade(values), dtype.tiny) * 2.0**-dtype.mantissa
+    return spacing
+
+
+def round_to(values: Array, dtype: DType, mode: str = "RINT") -> Array:
+    """Float64 values rounded to `dtype`'s precision, still as float64 and without overflow."""
+    with np.errstate(all="ignore"):
+        step = ulp(values, dtype)
+        return np.where(np.isfinite(values), MODES[mode](values / step) * step, values)
+
+
+def _to_integer(values: Array, dtype: DType, mode: str) -> Array:
+    if dtype_of(values).is_float:
+        top = min(float(dtype.max), np.nextafter(dtype.max + 1.0, 0))
+        values = np.clip(MODES[mode](np.nan_to_num(widen(values))), dtype.min, top)
+    else:
+        source = dtype_of(values)
+        bounds: Any = (max(dtype.min, source.min), min(dtype.max, source.max))
+        values = np.clip(values, *bounds)
+    return np.asarray(values).astype(dtype.numpy)
+
+
+def cast(values: Array, dtype: DType, mode: str = "RINT", *, saturate: bool = False) -> Array:
+    """Rounds once to `dtype`. Integers clamp. With `saturate`, overflow gives ±MAX and NaN gives 0."""
+    if not dtype.is_float:
+        return _to_integer(values, dtype, mode)
+    with np.errstate(all="ignore"):
+        if saturate:
+            values = np.asarray(np.clip(np.nan_to_num(widen(values)), dtype.min, dtype.max))
+        rounds_once = values.dtype == np.float32 or dtype in (FLOAT16, FLOAT32, FLOAT64)
+        if MODES[mode] is np.rint and rounds_once:
+            return values.astype(dtype.numpy)
+        wide = widen(values)
+        rounded = round_to(wide, dtype, mode)
+        # A mode that rounds toward zero on one side stops at the largest finite number there.
+        low = dtype.min if mode in ("TRUNC", "ODD", "CEIL") else -np.inf
+        high = dtype.max if mode in ("TRUNC", "ODD", "FLOOR") else np.inf
+        return np.where(np.isfinite(wide), np.clip(rounded, low, high), wide).astype(dtype.numpy)

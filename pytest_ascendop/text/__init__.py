@@ -1,0 +1,1 @@
+"""Text in and out: decoding, strict JSON, schemas, and the wording that messages share."""
