@@ -1,0 +1,112 @@
+"""The exact value of a `BatchSum`, and how far any order of narrow additions can land from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..model import AscendError
+from ..tensors.arrays import CHUNK, spans
+from ..tensors.dtypes import Array, DType, U, dtype_of
+from ..tensors.rounding import binade, round_to, ulp, widen
+from ..text.wording import shape_text
+
+_BLOCK_ROWS, _BLOCK_COLUMNS = 1024, 1024
+_EXACT_INT8_DEPTH = 1024
+
+
+def _exact_product(a: Array, b: Array) -> Array:
+    if a.dtype != np.int8 or b.dtype != np.int8:
+        return np.asarray(widen(a) @ widen(b))
+    # float32 holds a sum of up to 1,024 int8 products exactly, and BLAS is twice as fast with it.
+    parts = (a[:, k].astype(np.float32) @ b[k].astype(np.float32) for k in spans(max(1, a.shape[1]), _EXACT_INT8_DEPTH))
+    total: Array = next(parts)
+    for part in parts:
+        total = widen(total) + part
+    return total
+
+
+@dataclass(frozen=True)
+class Batches:
+    a: Array
+    b: Array
+    row_scale: Array
+    column_scale: Array
+    accumulator: DType
+
+    def __post_init__(self) -> None:
+        shapes = [np.shape(x) for x in (self.a, self.b, self.row_scale, self.column_scale)]
+        a, b, rows, columns = shapes
+        if len(a) != 3 or len(b) != 3 or (b[:2], rows, columns) != (a[::2], a[:2], b[2:]):
+            found = ", ".join(map(shape_text, shapes))
+            raise AscendError(f"expected shapes BxMxK, BxKxN, BxM and N; found {found}", "reference")
+        if dtype_of(self.a).is_float or dtype_of(self.b).is_float:
+            raise AscendError("a BatchSum multiplies integer matrices; found floats", "reference")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.a.shape[1], self.b.shape[2]
+
+    def terms(self, rows: Array | slice, columns: Array | slice) -> Array:
+        """Each batch's exact contribution to a block of the output."""
+        products = [_exact_product(a[rows], b[:, columns]) for a, b in zip(self.a, self.b, strict=True)]
+        scaled = np.array(products, np.float64) * widen(self.column_scale[columns])
+        return np.asarray(scaled * widen(self.row_scale[:, rows, None]))
+
+    def _block(self, rows: slice, columns: slice) -> Array:
+        """For one block: the sums of t, of |t|, and of the binade that |t| is rounded in."""
+        sums = np.zeros((3, rows.stop - rows.start, columns.stop - columns.start))
+        column_scale = widen(self.column_scale[columns])
+        for a, b, row_scale in zip(self.a, self.b, widen(self.row_scale[:, rows, None]), strict=True):
+            product = _exact_product(a[rows], b[:, columns])
+            for part in spans(len(product), CHUNK // product.shape[1]):
+                term = product[part].astype(np.float64)
+                term *= column_scale
+                term *= row_scale[part]
+                sums[0, part] += term
+                sums[1, part] += np.abs(term, out=term)
+                term *= 1 + 2.0**-20
+                sums[2, part] += binade(term)
+        return sums
+
+    def _worst_case(self, total: Array, magnitude: Array, binades: Array) -> tuple[Array, Array]:
+        count, dtype = len(self.a), self.accumulator
+        rounded_terms = (binades + count * dtype.tiny) * dtype.unit + 10 * U * magnitude
+        one_sign = (magnitude + np.abs(total)) / 2
+        peak = (one_sign + rounded_terms) * (1 + dtype.unit) ** min(count - 1, 10_000)
+        bound = rounded_terms + max(count - 1, 0) * ulp(peak, dtype) / 2
+        return np.where(np.isfinite(bound), bound, 0), peak > dtype.max
+
+    @cached_property
+    def sums(self) -> tuple[Array, Array, Array]:
+        """The exact sum, the bound on its error, and where an order could overflow."""
+        total, bound, overflows = np.empty(self.shape), np.empty(self.shape), np.empty(self.shape, bool)
+        for rows in spans(self.shape[0], _BLOCK_ROWS):
+            for columns in spans(self.shape[1], _BLOCK_COLUMNS):
+                sums = self._block(rows, columns)
+                total[rows, columns] = sums[0]
+                for part in spans(sums.shape[1], CHUNK // sums.shape[2]):
+                    worst, unsafe = self._worst_case(*sums[:, part])
+                    bound[rows, columns][part] = worst
+                    overflows[rows, columns][part] = unsafe & np.isfinite(sums[0, part])
+        return total, bound, overflows
+
+    def replays(self, terms: Array) -> list[Array]:
+        """Honest sums of `terms`: forward, backward, largest first, and with like-signed batches together."""
+        rounded = round_to(terms, self.accumulator)
+        flat = np.sign(np.nan_to_num(rounded)).reshape(len(terms), -1)
+        orders = (
+            rounded,
+            rounded[::-1],
+            np.take_along_axis(rounded, np.argsort(-np.abs(rounded), axis=0, kind="stable"), axis=0),
+            rounded[np.argsort(-flat @ flat[0], kind="stable")],
+        )
+        sums = []
+        for order in orders:
+            total = order[0]
+            for term in order[1:]:
+                total = round_to(total + term, self.accumulator)
+            sums.append(total)
+        return sums

@@ -1,0 +1,154 @@
+"""One output beside its expected value, with NaN, infinity and overflow settled for every rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ..tensors.arrays import in_chunks
+from ..tensors.dtypes import Array, DType, dtype_of
+from ..tensors.rounding import cast, ulp, widen
+from .band import Band
+from .oracle import Oracle
+
+Overflow = Literal["ieee", "saturate", "either"]
+
+
+def _ieee_distance(actual: Array, expected: Array, dtype: DType) -> Array:
+    """An infinity stands for every value from the overflow point outward."""
+    if not dtype.has_infinity:
+        actual = np.where(np.isnan(actual) & ~np.isnan(expected), np.copysign(np.inf, expected), actual)
+    point = dtype.max + ulp(np.array(float(dtype.max)), dtype) / 2
+    outward = expected * np.sign(actual)
+    short_of_overflow = np.where(outward > point / 2, np.maximum(point - outward, 0), np.inf)
+    distance = np.where(np.isinf(actual), short_of_overflow, np.abs(actual - expected))
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))
+
+
+def _saturated_distance(actual: Array, expected: Array, dtype: DType) -> Array:
+    """±MAX stands for every value beyond it, and 0 for NaN."""
+    distance = np.abs(actual - np.clip(expected, dtype.min, dtype.max))
+    exact = np.where(actual == np.where(np.isnan(expected), 0, np.sign(expected) * dtype.max), 0, np.inf)
+    return np.where(np.isfinite(expected), np.where(np.isnan(distance), np.inf, distance), exact)
+
+
+def float_distance(actual: Array, expected: Array, dtype: DType, overflow: Overflow) -> Array:
+    """|actual - expected| in float64: never NaN, and infinite where no tolerance could reconcile them."""
+
+    def distance(actual: Array, expected: Array) -> Array:
+        plain = np.abs(actual - expected)
+        if overflow == "ieee" and dtype.has_infinity:
+            return plain if np.isfinite(plain).all() else _ieee_distance(actual, expected, dtype)
+        saturated = _saturated_distance(actual, expected, dtype)
+        if overflow == "saturate":
+            return saturated
+        return np.minimum(saturated, _ieee_distance(actual, expected, dtype))
+
+    return in_chunks(distance, actual, expected)
+
+
+def _integer_distance(actual: Array, expected: Array) -> Array:
+    distance = np.abs(widen(actual) - widen(expected))
+    if dtype_of(expected).is_float:
+        return np.where(np.isnan(distance), np.inf, distance)
+    # float64 cannot tell neighbouring int64 values apart.
+    differs = (actual.astype(np.int64) != expected.astype(np.int64)) | (distance > 0)
+    return np.where(differs, np.maximum(distance, 1), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """`actual` has the expected shape. A scalar output is held as one element."""
+
+    name: str
+    actual: Array
+    oracle: Oracle
+    overflow: Overflow
+    benchmark: Callable[[], Array]
+
+    @property
+    def dtype(self) -> DType:
+        return dtype_of(self.actual)
+
+    @cached_property
+    def values(self) -> Array:
+        return in_chunks(widen, self.actual)
+
+    @cached_property
+    def _unfitted(self) -> Array:
+        return self.oracle.expected[self.name].reshape(self.actual.shape)
+
+    @cached_property
+    def integer_overflow(self) -> tuple[str, Array] | None:
+        """For exact integers outside the output's range: whether the kernel wraps or clamps, and to what."""
+        exact, dtype = self._unfitted, self.dtype
+        if dtype.is_float or dtype.name == "bool" or not np.isfinite(widen(exact)).all():
+            return None
+        if not ((widen(exact) < dtype.min) | (widen(exact) > dtype.max)).any():
+            return None
+        readings = [("wraps", exact.astype(np.int64).astype(dtype.numpy)), ("clamps", cast(exact, dtype))]
+        # A float that is too large is clamped by every Ascend cast.
+        from_floats = dtype_of(exact).is_float and self.oracle.has_floats
+        return min(readings[from_floats:], key=lambda reading: np.count_nonzero(reading[1] != self.actual))
+
+    @cached_property
+    def exact(self) -> Array:
+        return self._unfitted if self.integer_overflow is None else self.integer_overflow[1]
+
+    @cached_property
+    def expected(self) -> Array:
+        return widen(self.exact)
+
+    @cached_property
+    def target(self) -> Array:
+        """The expected values with 0 for those that are not finite, to scale tolerances by."""
+        finite = np.isfinite(self.expected)
+        return self.expected if finite.all() else np.where(finite, self.expected, 0)
+
+    @cached_property
+    def error(self) -> Array:
+        return self.error_from(self.exact)
+
+    def error_from(self, golden: Array) -> Array:
+        if not self.dtype.is_float:
+            return _integer_distance(self.actual, golden)
+        return float_distance(self.values, widen(golden), self.dtype, self.overflow)
+
+    def rounded(self, values: Array) -> Array:
+        """As a perfect kernel would store them."""
+        return cast(values, self.dtype, saturate=self.overflow == "saturate")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A rule's decision. `reason` is None for a pass, which some rules give despite `wrong` elements."""
+
+    reason: str | None
+    error: Array
+    tolerance: Array
+    wrong: Array
+    band: Band | None = None
+    slack: float = 0.0
+    """The multiple of the band's limit that the tolerance holds."""
+    skipped: int = 0
+    rmse_floor: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.reason is None
+
+
+def share(count: int, total: int) -> str:
+    return f"{count:,} of {total:,} elements ({100 * count / max(total, 1):.3g}%)"
+
+
+def every_element(error: Array, tolerance: Array, complaint: str = "are past their limit") -> Outcome:
+    wrong = ~(error <= tolerance)
+    count = int(np.count_nonzero(wrong))
+    return Outcome(f"{share(count, wrong.size)} {complaint}" if count else None, error, tolerance, wrong)

@@ -1,0 +1,153 @@
+"""The figures that a report keeps for one output."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..model import Json
+from ..tensors.arrays import CHUNK, spans, spread
+from ..tensors.dtypes import Array, U
+from ..tensors.rounding import widen
+from .comparison import Comparison, Outcome
+from .float_limit import rms
+
+_FEW_ELEMENTS = 16
+_SHOWN_VALUES = 8
+
+
+def _chunk_figures(actual: Array, expected: Array) -> list[float]:
+    error = np.abs(actual - expected)
+    if not math.isfinite(total := error.sum()):
+        finite = np.isfinite(actual) & np.isfinite(expected)
+        actual, expected, error = actual[finite], expected[finite], error[finite]
+        total = error.sum()
+    if not error.size:
+        return [0] * 10 + [-math.inf] * 6
+    relative = error / np.abs(expected)
+    if not math.isfinite(relative_total := relative.sum()):
+        relative = relative[expected != 0]
+        relative_total = relative.sum()
+    sums = [error.size, relative.size, actual.sum(), expected.sum(), total, relative_total]
+    # einsum, since a BLAS dot product's bits depend on the thread count.
+    pairs = ((error, error), (actual, actual), (expected, expected), (actual, expected))
+    greatest = [actual.max(), -actual.min(), expected.max(), -expected.min(), error.max(), relative.max(initial=0)]
+    return [*sums, *(np.einsum("i,i", x, y) for x, y in pairs), *greatest]
+
+
+def _statistics(actual: Array, expected: Array) -> Json:
+    """Over the elements that are finite on both sides. Relative errors leave out those expected to be 0."""
+    rows = np.array([_chunk_figures(actual[span], expected[span]) for span in spans(max(actual.size, 1), CHUNK)])
+    count, nonzero, a_sum, e_sum, total, relative, squared, a_norm, e_norm, dot = rows[:, :10].sum(axis=0).tolist()
+    a_max, a_low, e_max, e_low, worst, worst_relative = rows[:, 10:].max(axis=0).tolist()
+    divisor, norms = max(count, 1), math.sqrt(a_norm) * math.sqrt(e_norm)
+    figures = {
+        "actual": {"min": -a_low, "max": a_max, "mean": a_sum / divisor},
+        "expected": {"min": -e_low, "max": e_max, "mean": e_sum / divisor, "rms": math.sqrt(e_norm / divisor)},
+        "max_abs_error": worst,
+        "mean_abs_error": total / divisor,
+        "max_rel_error": worst_relative,
+        "mean_rel_error": relative / max(nonzero, 1),
+        "rmse": math.sqrt(squared / divisor),
+        "cosine": max(-1.0, min(1.0, dot / norms)) if norms else float(a_norm == e_norm),
+    }
+    if count:
+        return figures
+    return {key: dict.fromkeys(value) if isinstance(value, dict) else None for key, value in figures.items()}
+
+
+def limit_shares(error: Array, tolerance: Array) -> Array:
+    """Each error as a share of its limit. No error uses none of a limit of zero."""
+    shares: Array = error / tolerance
+    shares[error == 0] = 0
+    return shares
+
+
+def _worst_place(outcome: Outcome) -> tuple[int, float]:
+    error, tolerance = outcome.error.reshape(-1), outcome.tolerance.reshape(-1)
+    best = (0.0, 0.0, 0)
+    for span in spans(error.size, CHUNK):
+        shares = limit_shares(error[span], tolerance[span])
+        place = int(shares.argmax())
+        if math.isinf(shares[place]):
+            place = int(np.where(np.isinf(shares), error[span], 0).argmax())
+        best = max(best, (float(shares[place]), float(error[span][place]), -span.start - place))
+    return -best[2], best[0]
+
+
+def _vector(values: Array) -> Json:
+    wide = widen(values).reshape(-1)
+    if not wide.size:
+        return {"size": 0}
+    return {
+        "size": wide.size,
+        "min": float(wide.min()),
+        "max": float(wide.max()),
+        "first": wide[:_SHOWN_VALUES].tolist(),
+    }
+
+
+def _inputs_behind(comparison: Comparison, place: int) -> Json:
+    """A matmul's row and column, or the same element of each input that broadcasts to the output."""
+    oracle, shape = comparison.oracle, comparison.actual.shape
+    structure: Any = oracle.declaration.structure
+    index = np.unravel_index(place, shape)
+    if oracle.batches is not None:
+        batches, (row, column) = oracle.batches, index
+        return {
+            structure.a: _vector(batches.a[:, row]),
+            structure.b: _vector(batches.b[..., column]),
+            structure.row_scale: _vector(batches.row_scale[:, row]),
+            structure.column_scale: float(batches.column_scale[column]),
+        }
+    if oracle.product is not None:
+        row_values, column_values, bias = oracle.product.operands_at(np.array([place]), shape)
+        behind: Json = {structure.a: _vector(row_values), structure.b: _vector(column_values)}
+        return behind if oracle.product.bias is None else {**behind, structure.bias: float(bias[0])}
+    return {
+        name: float(np.broadcast_to(array, shape)[index])
+        for name, array in oracle.inputs.items()
+        if array.ndim <= len(shape) and all(n in (1, m) for n, m in zip(array.shape[::-1], shape[::-1], strict=False))
+    }
+
+
+def _rmse_floor(comparison: Comparison, outcome: Outcome, expected_rms: float) -> float:
+    """An RMSE that says nothing about the kernel: one float32 rounding, or the luck of an order."""
+    floor = max(outcome.rmse_floor, 0.3 * U * expected_rms if comparison.dtype.is_float else 0)
+    if outcome.band is None or comparison.oracle.batches is not None:
+        return floor
+    limits = outcome.band.limit.reshape(-1)
+    if comparison.oracle.is_unordered:
+        return max(floor, outcome.slack / 2 * rms(limits[spread(limits.size, 4096)]))
+    return max(floor, rms(limits)) if limits.size < _FEW_ELEMENTS else floor
+
+
+def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | None) -> Json:
+    actual, expected = comparison.values.reshape(-1), comparison.expected.reshape(-1)
+    figures = _statistics(actual, expected)
+    place, used = _worst_place(outcome)
+    worst = None
+    if actual.size:
+        shape = comparison.oracle.expected[comparison.name].shape
+        worst = {
+            "index": [int(i) for i in np.unravel_index(place, shape)],
+            "actual": float(actual[place]),
+            "expected": float(expected[place]),
+            "limit": float(outcome.tolerance.reshape(-1)[place]),
+            "inputs": _inputs_behind(comparison, place),
+        }
+        if math.isinf(outcome.error.reshape(-1)[place]):
+            figures["max_abs_error"] = math.inf
+    measured = by_float_limit or outcome
+    unmeasured = None if by_float_limit is None else 0.0
+    return {
+        **figures,
+        "float_limit": unmeasured if measured.band is None else float(measured.band.limit.max(initial=0)),
+        "mismatches": int(np.count_nonzero(outcome.wrong)),
+        "skipped": outcome.skipped,
+        "worst": worst,
+        "limit_used": used,
+        "rmse_floor": _rmse_floor(comparison, measured, figures["expected"]["rms"] or 0),
+    }

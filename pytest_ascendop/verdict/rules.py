@@ -1,0 +1,118 @@
+"""The table of rules, and how one is named with its parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..functions import defaults_of
+from ..model import AscendError, Json
+from ..text.wording import brief, suggestion
+from . import standards
+from .band import ACCUMULATORS
+from .comparison import Comparison, Outcome
+from .float_limit import float_limit
+
+RULES: dict[str, Callable[..., Outcome]] = {
+    "float_limit": float_limit,
+    "exact": standards.exact,
+    "allclose": standards.allclose,
+    "error_ratio": standards.error_ratio,
+    "mixed_tolerance": standards.mixed_tolerance,
+    "mere_mare": standards.mere_mare,
+    "double_benchmark": standards.double_benchmark,
+    "msopst": standards.msopst,
+    "global_limit": standards.global_limit,
+}
+"""A rule takes a Comparison. Its other parameters, with their defaults, are the ones that users set."""
+
+_CHOICES: dict[str, Mapping[str, str | None]] = {
+    "level": {level.lower(): level for level in standards.LEVELS},
+    "accumulator": {
+        **{name: name for name in ACCUMULATORS},
+        "half": "float16",
+        "fp16": "float16",
+        "bf16": "bfloat16",
+        "float32": None,
+        "fp32": None,
+    },
+}
+_FRACTION = ("a number from 0 to 1", lambda x: 0 <= x <= 1)
+_RANGES: dict[str, tuple[str, Callable[[float], bool]]] = {
+    "roundings": ("a whole number from 1 to 1000", lambda x: 1 <= x <= 1000 and x == int(x)),
+    "factor": ("a positive number", lambda x: 0 < x < math.inf),
+    "error_tol": _FRACTION,
+    "min_match": _FRACTION,
+    "ratio": _FRACTION,
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str = "float_limit"
+    given: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def parameters(self) -> Json:
+        return {**dict(list(defaults_of(RULES[self.name]).items())[1:]), **self.given}
+
+    def described(self) -> Json:
+        return {"name": self.name, **self.parameters}
+
+    def __str__(self) -> str:
+        settings = ",".join(f"{key}={_spelled(value)}" for key, value in self.given.items())
+        return f"{self.name}:{settings}" if settings else self.name
+
+    def apply(self, comparison: Comparison) -> Outcome:
+        outcome = RULES[self.name](comparison, **self.given)
+        return outcome if self.name == "float_limit" else standards.refusing_non_finite(comparison, outcome)
+
+
+GOLDEN_RULE = Rule("mixed_tolerance", {"min_match": 1.0})
+"""The default where there is only a golden file, and so nothing to measure a limit from."""
+
+
+def _spelled(value: Any) -> str:
+    return str(value).removesuffix(".0")
+
+
+def _parameter(rule: str, key: str, value: Any) -> Any:
+    if key in _CHOICES:
+        if str(value).lower() not in _CHOICES[key]:
+            raise AscendError(f"rule {rule}: unknown {key} {value!r}; {suggestion(str(value), _CHOICES[key])}")
+        return _CHOICES[key][str(value).lower()]
+    wanted, accepts = _RANGES.get(key, ("a number, 0 or more", lambda x: 0 <= x < math.inf))
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not accepts(number):
+        raise AscendError(f"rule {rule}: {key} is {brief(value)}; expected {wanted}")
+    return int(number) if key == "roundings" else number
+
+
+def parse_rule(spec: Any) -> Rule:
+    """From 'name', 'name:key=value,…' or {"name": …, key: value}."""
+    given: dict[str, Any] = {}
+    if isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
+        name, given = spec["name"], {key: value for key, value in spec.items() if key != "name"}
+    elif isinstance(spec, str):
+        name, _, settings = spec.partition(":")
+        for setting in filter(str.strip, settings.split(",")):
+            key, equals, value = setting.partition("=")
+            if not equals:
+                raise AscendError(f"rule {name}: found {setting!r}; expected key=value")
+            given[key.strip()] = value.strip()
+    else:
+        raise AscendError(f'rule: found {brief(spec)}; expected a name, or an object with a "name"')
+    name = name.strip().lower()
+    if name not in RULES:
+        raise AscendError(f"unknown rule {name!r}; {suggestion(name, RULES)}")
+    known = Rule(name).parameters
+    for key in given:
+        if key not in known:
+            raise AscendError(f"rule {name} has no parameter {key!r}; {suggestion(key, known)}")
+    parsed = {key: _parameter(name, key, value) for key, value in given.items() if value is not None}
+    return Rule(name, {key: value for key, value in parsed.items() if value is not None})

@@ -1,0 +1,196 @@
+"""Other people's rules, for reviewers who require them. docs/rules.md gives the source and reading of each."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..model import AscendError
+from ..tensors.dtypes import Array, DType
+from ..tensors.rounding import ulp, widen
+from .comparison import Comparison, Outcome, every_element, float_distance, share
+from .float_limit import rms
+
+_EPSILON = 1e-7
+
+# (rtol, atol)
+_ASSERT_CLOSE = {
+    "float16": (1e-3, 1e-5),
+    "bfloat16": (1.6e-2, 1e-5),
+    "float32": (1.3e-6, 1e-5),
+    "float64": (1e-7, 1e-7),
+}
+# (rtol, atol, cap)
+_MIXED = {
+    "float16": (2.0**-9, 2.0**-9, 0.1),
+    "bfloat16": (2.0**-6, 2.0**-6, 1.0),
+    "float32": (2.0**-10, 2.0**-16, 0.01),
+    "float8_e4m3fn": (2.0**-2, 2.0**-4, 1.0),
+    "float8_e5m2": (2.0**-1, 2.0**-3, 0.1),
+}
+# (relative threshold T, small-value bound S, small-value error E)
+_RELATIVE = {
+    "float16": (2.0**-10, 2.0**-11, 2.0**-16),
+    "bfloat16": (2.0**-7, 2.0**-8, 2.0**-16),
+    "float32": (2.0**-13, 2.0**-14, 2.0**-30),
+    "float8_e4m3fn": (2.0**-3, 2.0**-4, 2.0**-6),
+    "float8_e5m2": (2.0**-2, 2.0**-3, 2.0**-5),
+}
+_HF32_MIXED, _HF32_RELATIVE = (2.0**-9, 2.0**-10, 0.1), (2.0**-11, 2.0**-12, 2.0**-28)
+# The greatest ratios of (MARE, MERE, RMSE) to the benchmark's.
+LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
+
+Triple = tuple[float, float, float]
+
+
+def _column(table: dict[str, Triple], hf32: Triple, comparison: Comparison) -> Triple:
+    if comparison.oracle.uses_hf32 and comparison.dtype.name == "float32":
+        return hf32
+    return table.get(comparison.dtype.name, table["float32"])
+
+
+def _size(values: Array) -> Array:
+    wide = widen(values)
+    return np.where(np.isfinite(wide), np.abs(wide), 0)
+
+
+def _against_stored_golden(comparison: Comparison) -> tuple[Array, Array]:
+    """The error from, and size of, the golden as a file in the output's dtype would hold it."""
+    golden = comparison.rounded(comparison.exact)
+    return comparison.error_from(golden), _size(golden)
+
+
+def _exempting(outcome: Outcome, allowed: float) -> Outcome:
+    count, total = int(np.count_nonzero(outcome.wrong)), outcome.wrong.size
+    if count <= allowed * total * (1 + 1e-12):
+        return replace(outcome, reason=None)
+    return replace(outcome, reason=f"{share(count, total)} are past their limit; {100 * allowed:.3g}% may be")
+
+
+def _failing(outcome: Outcome, wrong: Array, complaint: str) -> Outcome:
+    if not wrong.any():
+        return outcome
+    reason = outcome.reason or f"{share(int(np.count_nonzero(wrong)), wrong.size)} {complaint}"
+    return replace(outcome, reason=reason, wrong=outcome.wrong | wrong)
+
+
+def refusing_non_finite(comparison: Comparison, outcome: Outcome) -> Outcome:
+    """No rule's allowance for outliers, or its averaging, extends to a stray NaN or infinity."""
+    stray = np.isinf(outcome.error) | (outcome.wrong & ~np.isfinite(comparison.values))
+    return _failing(outcome, stray, "disagree on NaN or infinity")
+
+
+def exact(comparison: Comparison) -> Outcome:
+    error, _ = _against_stored_golden(comparison)
+    return every_element(error, np.zeros(error.shape), "differ")
+
+
+def allclose(comparison: Comparison, rtol: float | None = None, atol: float | None = None) -> Outcome:
+    usual_rtol, usual_atol = _ASSERT_CLOSE.get(comparison.dtype.name, (0, 0))
+    error, size = _against_stored_golden(comparison)
+    return every_element(error, (usual_atol if atol is None else atol) + (usual_rtol if rtol is None else rtol) * size)
+
+
+def error_ratio(comparison: Comparison, rtol: float = 1e-6, atol: float = 1e-9, error_tol: float = 1e-4) -> Outcome:
+    return _exempting(allclose(comparison, rtol, atol), error_tol)
+
+
+def mixed_tolerance(
+    comparison: Comparison,
+    rtol: float | None = None,
+    atol: float | None = None,
+    cap: float | None = None,
+    min_match: float = 0.99,
+) -> Outcome:
+    if not comparison.dtype.is_float:
+        return exact(comparison)
+    usual = _column(_MIXED, _HF32_MIXED, comparison)
+    rtol, atol, cap = (u if given is None else given for given, u in zip((rtol, atol, cap), usual, strict=True))
+    matches = every_element(comparison.error, atol + rtol * np.abs(comparison.target))
+    over_cap = comparison.error > np.maximum(cap, 32 * ulp(comparison.target, comparison.dtype))
+    return _failing(_exempting(matches, 1 - min_match), over_cap, f"are past the cap of {cap:g} or 32 ulp")
+
+
+def _mean_and_max(values: Array) -> tuple[float, float]:
+    return (float(values.mean()), float(values.max())) if values.size else (0.0, 0.0)
+
+
+def mere_mare(comparison: Comparison, threshold: float | None = None) -> Outcome:
+    if not comparison.dtype.is_float:
+        return exact(comparison)
+    threshold = _column(_RELATIVE, _HF32_RELATIVE, comparison)[0] if threshold is None else threshold
+    error, size = _against_stored_golden(comparison)
+    relative = error / (size + _EPSILON)
+    mere, mare = _mean_and_max(relative)
+    outcome = every_element(error, 10 * threshold * (size + _EPSILON))
+    if mere < threshold and mare < 10 * threshold:
+        return replace(outcome, reason=None)
+    reason = f"MERE is {mere:.3g} (must be under {threshold:.3g}) and MARE {mare:.3g} (under {10 * threshold:.3g})"
+    return replace(outcome, reason=reason, wrong=relative >= threshold * (10 if mare >= 10 * threshold else 1))
+
+
+def _benchmark_error(comparison: Comparison, dtype: DType) -> tuple[Array, Array]:
+    """The benchmark's error, and where it has the same NaN or infinity as the kernel."""
+    benchmark = widen(comparison.rounded(comparison.benchmark().reshape(comparison.actual.shape)))
+    error = float_distance(benchmark, comparison.expected, dtype, comparison.overflow)
+    usable = np.isfinite(error)
+    if rms(error[usable]) > max(0.25 * rms(comparison.target[usable]), dtype.tiny) or not usable.any():
+        raise AscendError(
+            f"the benchmark's {comparison.name} is far from the reference, so anything would match its accuracy",
+            "benchmark",
+        )
+    same = (benchmark == comparison.values) | (np.isnan(benchmark) & np.isnan(comparison.values))
+    return error, same & ~np.isfinite(benchmark)
+
+
+def double_benchmark(comparison: Comparison, level: str = "L1") -> Outcome:
+    if not comparison.dtype.is_float or not comparison.actual.size:
+        steps = 1.0 if comparison.oracle.has_floats and comparison.dtype.name != "bool" else 0.0
+        return every_element(comparison.error, np.full(comparison.error.shape, steps))
+    _, small, small_error = _column(_RELATIVE, _HF32_RELATIVE, comparison)
+    theirs, shared = _benchmark_error(comparison, comparison.dtype)
+    ours, size = np.where(shared, 0, comparison.error), np.abs(comparison.target)
+    theirs = np.where(np.isfinite(theirs), theirs, 0)
+    finite = np.isfinite(comparison.expected)
+    normal, is_small = finite & (size >= small), finite & (size < small)
+
+    def figures(error: Array) -> Triple:
+        mere, mare = _mean_and_max(error[normal] / (size[normal] + _EPSILON))
+        return mare, mere, rms(error[normal])
+
+    floors = [max(figure, small) for figure in figures(theirs)]
+    complaints = [
+        f"{name} is {figure / floor:.3g} times the benchmark's (at most {most})"
+        for name, figure, floor, most in zip(
+            ("MARE", "MERE", "RMSE"), figures(ours), floors, LEVELS[level], strict=True
+        )
+        if not figure / floor <= most
+    ]
+    mine, allowed = (int(np.count_nonzero(is_small & (error > small_error))) for error in (ours, theirs))
+    if mine > 2 * max(allowed, 1):
+        complaints.append(f"{mine:,} small values are off, against the benchmark's {allowed:,} (at most twice)")
+    tolerance = np.where(is_small, small_error, LEVELS[level][0] * floors[0] * size)
+    wrong = ours > tolerance
+    if complaints and not wrong.any():
+        wrong = ours > theirs
+    return Outcome("; ".join(complaints) or None, ours, tolerance, wrong)
+
+
+def msopst(comparison: Comparison, threshold: float = 0.01, ratio: float = 0.05) -> Outcome:
+    error, size = _against_stored_golden(comparison)
+    floor = 2.0**-14 / threshold if threshold else 0.0
+    scale = np.maximum(np.maximum(size, _size(comparison.actual)), floor) + 1e-9
+    outcome = every_element(error, np.maximum(np.nextafter(threshold, 0), threshold * scale))
+    gross = outcome.wrong & (error / scale >= 0.1)
+    return _failing(_exempting(outcome, ratio), gross, "are off by 10% or more")
+
+
+def global_limit(comparison: Comparison, factor: float = 10.0, floor: float = 1e-3) -> Outcome:
+    single, measured = comparison.expected, 0.0
+    if comparison.oracle.function is not None:
+        single = widen(comparison.oracle.in_float32[comparison.name]).reshape(single.shape)
+        measured = float(_size(single - comparison.expected).max(initial=0))
+    threshold = max(factor * measured, floor)
+    error = comparison.error_from(single)
+    return every_element(error, np.full(error.shape, np.nextafter(threshold, 0)), f"are off by {threshold:.3g} or more")
