@@ -1,0 +1,1 @@
+"""A model of an Ascend AI Core, from which the operators in ops/ are composed."""

@@ -1,0 +1,95 @@
+"""One launch on the emulated chip: its memory, and the Vector unit's instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..model import Launch, OperatorError, Shape, TensorSpec
+from ..tensors.arrays import ceil_div, ceil_to, spans
+from ..tensors.dtypes import Array, dtype_named, dtype_of
+from ..tensors.files import stored_bytes
+from ..tensors.layouts import BLOCK_BYTES
+from ..tensors.rounding import MODES, cast
+from ..text.wording import shape_text
+from .faults import parse_fault
+from .memory import GlobalMemory
+from .socs import soc_named
+from .template import parse_template
+
+_ROUNDING_MODES = ("RINT", "FLOOR", "CEIL", "ROUND", "TRUNC")
+_UB_TILES = 6
+"""Two inputs and an output, each double-buffered, share the Unified Buffer."""
+
+
+def only_output(launch: Launch) -> TensorSpec:
+    if len(launch.outputs) != 1:
+        raise OperatorError(f"this operator has one output; found {', '.join(launch.outputs) or 'none'}")
+    return next(iter(launch.outputs.values()))
+
+
+class Device:
+    def __init__(self, launch: Launch, shape: Shape, **inputs: Array | None) -> None:
+        self.launch, self.soc, self.result = launch, soc_named(launch.soc), only_output(launch)
+        self.steps, self.template = parse_fault(launch.fault).steps, parse_template(launch.template)
+        self.inputs = {name: launch.inputs[name] for name, array in inputs.items() if array is not None}
+        if self.result.shape != shape:
+            found, expected = shape_text(self.result.shape), shape_text(shape)
+            raise OperatorError(f"output {self.result.name} is declared {found}; these inputs give {expected}")
+        specs = (*self.inputs.values(), self.result)
+        if not self.soc.has_bfloat16 and any(spec.dtype == "bfloat16" for spec in specs):
+            raise OperatorError(f"{self.soc} does not support bfloat16")
+        stored = {name: (self.inputs[name], array) for name, array in inputs.items() if array is not None}
+        self.memory = GlobalMemory(stored, self.result)
+
+    def finish(self) -> Array:
+        self.launch._trace.findings.extend(self.memory.overruns())
+        return self.memory.output()
+
+    def vector_tiles(self, size: int) -> Iterator[tuple[int, slice]]:
+        """(core, elements) for an element-wise pass: whole 32-byte blocks to each core, in UB-sized tiles."""
+        cores = self.launch.tiling.get("usedCoreNum", self.soc.vector_cores or self.soc.cube_cores)
+        if not 1 <= cores <= (most := max(self.soc.vector_cores, self.soc.cube_cores)):
+            raise OperatorError(f"usedCoreNum is {cores}; {self.soc} has 1 to {most}")
+        block = BLOCK_BYTES // dtype_named(self.result.dtype).itemsize
+        share = ceil_to(ceil_div(max(size, 1), cores), block)
+        for core, start in enumerate(range(0, size, share)):
+            for tile in spans(self.steps.extent(start, share, size), self.soc.ub // _UB_TILES // 4):
+                yield core, slice(start + tile.start, start + tile.stop)
+
+    def load(self, name: str, core: int, elements: slice) -> Array:
+        count = elements.stop - elements.start
+        return self.memory.window(self.inputs[name], core, "reads", elements.start, (count,), (1,))
+
+    def store(self, core: int, elements: slice, values: Array) -> None:
+        self.memory.window(self.result, core, "writes", elements.start, values.shape, (1,))[...] = values
+
+    def clear_output(self) -> None:
+        count = self.steps.cleared_bytes(stored_bytes(self.result))
+        self.memory.window(replace(self.result, dtype="uint8"), 0, "writes", 0, (count,), (1,))[...] = 0
+
+    def _convert(self, values: Array, mode: str) -> Array:
+        saturate = self.soc.overflow == "saturate"
+        return cast(values, dtype_named(self.result.dtype), self.steps.round_mode(mode), saturate=saturate)
+
+    def fixpipe(self, accumulator: Array) -> Array:
+        """The Cube's own way out, which always rounds to nearest."""
+        return self._convert(accumulator, "RINT")
+
+    def cast(self, values: Array) -> Array:
+        """The Vector unit's Cast to the output type, in the template's round mode."""
+        mode, target = self.template.round_mode, self.result.dtype
+        is_old = self.soc.family in ("310P", "910A")
+        accepted = {"float16": ("NONE", "RINT", "ODD") if is_old else tuple(MODES), "bfloat16": _ROUNDING_MODES}
+        if dtype_of(values).is_float and mode not in accepted.get(target, MODES):
+            modes = ", ".join(f"CAST_{name}" for name in accepted[target])
+            raise OperatorError(f"{self.soc} cannot Cast float32 to {target} with CAST_{mode}. Accepted: {modes}")
+        return self._convert(values, mode)
+
+    def leaky_relu(self, values: Array, alpha: float) -> Array:
+        if "cube_only" in self.launch._debug:
+            return values
+        slope = np.float32(self.steps.slope(alpha))
+        return np.where(values < 0, values * slope if slope else slope, values)

@@ -1,0 +1,134 @@
+"""Flat global memory, and how a matrix's rows and columns become addresses in it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..model import Finding, Shape, TensorSpec
+from ..tensors.arrays import PREFILL_BYTE, ceil_div, ceil_to, octets_of
+from ..tensors.dtypes import Array, dtype_named
+from ..tensors.files import stored_bytes
+from ..tensors.layouts import FRACTAL, stored_shape
+
+GUARD_BYTES = 512
+_GUARD_BYTE = 0x3C
+"""An ordinary small number in every dtype, as the memory beside a real tensor would hold."""
+_MAX_REPORTED = 4
+
+
+class GlobalMemory:
+    """The tensors, one after another with guard bytes between. Any address can be used, and is checked."""
+
+    def __init__(self, inputs: Mapping[str, tuple[TensorSpec, Array]], output: TensorSpec) -> None:
+        self._output = output
+        self._regions: dict[str, tuple[int, int]] = {}
+        self._overruns: dict[tuple[str, str], dict[int, str]] = {}
+        end = GUARD_BYTES
+        for spec in (*(spec for spec, _ in inputs.values()), output):
+            self._regions[spec.name] = (end, end + stored_bytes(spec))
+            end = ceil_to(self._regions[spec.name][1], GUARD_BYTES) + GUARD_BYTES
+        self._bytes = np.full(end, _GUARD_BYTE, np.uint8)
+        for spec, array in inputs.values():
+            self._bytes[slice(*self._regions[spec.name])] = octets_of(array)
+        self._bytes[slice(*self._regions[output.name])] = PREFILL_BYTE
+
+    def window(self, spec: TensorSpec, core: int, verb: str, offset: int, shape: Shape, strides: Shape) -> Array:
+        """A view of memory for `core` to read or write. Offsets and strides count elements of `spec`."""
+        dtype, (base, limit) = dtype_named(spec.dtype).numpy, self._regions[spec.name]
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        start = base + offset * dtype.itemsize
+        end = start + (sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + 1) * dtype.itemsize
+        if end > limit:
+            self._overruns.setdefault((spec.name, verb), {}).setdefault(
+                core,
+                f"core {core} {verb} out of bounds at address {max(start, limit):#x}, up to {end - limit:,} bytes "
+                f"past the end of {spec.name} ({base:#x} to {limit:#x})",
+            )
+        if end > self._bytes.size:
+            self._bytes = np.concatenate([self._bytes, np.full(end - self._bytes.size, _GUARD_BYTE, np.uint8)])
+        return np.ndarray(shape, dtype, self._bytes.data, start, [step * dtype.itemsize for step in strides])
+
+    def output(self) -> Array:
+        octets = self._bytes[slice(*self._regions[self._output.name])].copy()
+        return octets.view(dtype_named(self._output.dtype).numpy).reshape(stored_shape(self._output))
+
+    def overruns(self) -> list[Finding]:
+        """One finding for each tensor and direction, with writes first."""
+        findings = []
+        for _, by_core in sorted(self._overruns.items(), key=lambda item: item[0][1] != "writes"):
+            first, *others = sorted(by_core)
+            listed = ", ".join(map(str, others[:_MAX_REPORTED])) + ", …" * (len(others) > _MAX_REPORTED)
+            message = by_core[first] + (f"; also core{'s' * (len(others) > 1)} {listed}" if others else "")
+            findings.append(Finding(self._output.name, "out_of_bounds", None, message))
+        return findings
+
+
+@dataclass(frozen=True)
+class Block:
+    """A rectangle of a matrix, and the core that works on it."""
+
+    core: int
+    row: int
+    column: int
+    rows: int
+    columns: int
+    batch: int = 0
+
+    def swapped(self) -> Block:
+        return Block(self.core, self.column, self.row, self.columns, self.rows, self.batch)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A tensor as a kernel addresses it: by `layout`, which a faulty kernel gets wrong."""
+
+    memory: GlobalMemory
+    layout: TensorSpec
+    batch_stride: int
+
+    @classmethod
+    def of(cls, memory: GlobalMemory, spec: TensorSpec, layout: TensorSpec) -> Matrix:
+        return cls(memory, layout, math.prod(stored_shape(spec)[len(spec.shape) - 2 :]))
+
+    @cached_property
+    def _stored(self) -> Shape:
+        return stored_shape(self.layout)
+
+    def _nd(self, block: Block, verb: str, pitch: int | None = None) -> Array:
+        offset = block.batch * self.batch_stride + block.row * self._stored[-1] + block.column
+        shape, strides = (block.rows, block.columns), (pitch or self._stored[-1], 1)
+        return self.memory.window(self.layout, block.core, verb, offset, shape, strides)
+
+    def _strips(self, block: Block, verb: str) -> tuple[Array, int]:
+        """The NZ column strips that hold the block, as (row, strip, column), and the block's start in them."""
+        width, height = self._stored[-1], self._stored[-3] * FRACTAL
+        first, skipped = divmod(block.column, width)
+        offset = block.batch * self.batch_stride + (first * height + block.row) * width
+        shape = (block.rows, ceil_div(skipped + block.columns, width), width)
+        return self.memory.window(self.layout, block.core, verb, offset, shape, (width, height * width, 1)), skipped
+
+    def read(self, block: Block, *, contiguously: bool = False) -> Array:
+        stored = block.swapped() if self.layout.transposed else block
+        if self.layout.format == "NZ":
+            strips, skipped = self._strips(stored, "reads")
+            values = strips.reshape(stored.rows, -1)[:, skipped : skipped + stored.columns]
+        else:
+            values = self._nd(stored, "reads", stored.columns if contiguously else None)
+        return values.T if self.layout.transposed else values
+
+    def write(self, block: Block, values: Array) -> None:
+        if self.layout.transposed:
+            block, values = block.swapped(), values.T
+        if self.layout.format != "NZ":
+            self._nd(block, "writes")[...] = values
+            return
+        strips, skipped = self._strips(block, "writes")
+        merged = strips.reshape(block.rows, -1).copy()
+        merged[:, skipped : skipped + block.columns] = values
+        strips[...] = merged.reshape(strips.shape)

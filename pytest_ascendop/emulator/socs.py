@@ -1,0 +1,98 @@
+"""The chips, as data. Sizes are bytes, from CANN 8.1's platform files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Literal
+
+from ..model import AscendError
+from ..text.wording import suggestion
+
+_FLOATS = ("float32", "float16", "bfloat16")
+
+# (A and B, bias): C. An output that needs a quantisation scale is left out: no operator here takes one.
+_A2_MATMULS = {
+    ("float32", "float32"): _FLOATS,
+    ("float32", "float16"): _FLOATS,
+    ("float16", "float32"): _FLOATS,
+    ("float16", "float16"): _FLOATS,
+    ("bfloat16", "float32"): _FLOATS,
+    ("bfloat16", "float16"): ("float32", "float16"),
+    ("int8", "int32"): ("int32",),
+}
+_310B_MATMULS = {key: value for key, value in _A2_MATMULS.items() if key != ("bfloat16", "float16")}
+_FIRST_MATMULS = {("float16", "float32"): ("float32", "float16"), ("int8", "int32"): ("int32",)}
+
+
+@dataclass(frozen=True)
+class Soc:
+    name: str
+    family: str
+    cube_cores: int
+    vector_cores: int
+    is_split: bool
+    """Cube and Vector are separate cores, two AIVs to each AIC."""
+    l0c: int
+    l1: int
+    ub: int
+    bias_table: int | None
+    overflow: Literal["ieee", "saturate", "either"]
+    matmuls: Mapping[tuple[str, str], tuple[str, ...]] = field(hash=False)
+    l0a: int = 65536
+    l0b: int = 65536
+
+    @property
+    def has_bfloat16(self) -> bool:
+        return ("bfloat16", "float32") in self.matmuls
+
+    def __str__(self) -> str:
+        if self.name == "Ascend910B":
+            return "Ascend910B (a first-generation chip; the A2 family is Ascend910B1 to B4)"
+        return self.name
+
+
+def _split(name: str, family: str, cores: int) -> Soc:
+    return Soc(f"Ascend{name}", family, cores, 2 * cores, True, 131072, 524288, 196608, 1024, "ieee", _A2_MATMULS)
+
+
+def _first_generation(name: str, family: str, cores: int, vector_cores: int) -> Soc:
+    buffers = (262144, 1048576, 262144)
+    return Soc(f"Ascend{name}", family, cores, vector_cores, False, *buffers, None, "saturate", _FIRST_MATMULS)
+
+
+SOCS = {
+    soc.name: soc
+    for soc in (
+        *(_split(name, "A2", 24) for name in ("910B1", "910B2", "910B2C")),
+        *(_split(name, "A2", 20) for name in ("910B3", "910B4", "910B4-1")),
+        *(_split(f"910_{model}", "A3", 24) for model in (9381, 9382, 9391, 9392)),
+        *(_split(f"910_{model}", "A3", 20) for model in (9362, 9372)),
+        _first_generation("310P1", "310P", 10, 8),
+        _first_generation("310P3", "310P", 8, 7),
+        *(
+            Soc(f"Ascend310B{n}", "310B", 1, 1, False, 131072, 1048576, 253952, 1024, "either", _310B_MATMULS)
+            for n in (1, 2, 3, 4)
+        ),
+        _first_generation("910A", "910A", 32, 0),
+        _first_generation("910B", "910A", 30, 0),
+    )
+}
+
+_FAMILIES = {"A2": "910B3", "A3": "910_9391", "310P": "310P3", "310B": "310B1", "910_93": "910_9391"}
+
+
+@cache
+def soc_named(spec: str) -> Soc:
+    """From a chip's or a family's name, optionally followed by ':saturate' or ':ieee'."""
+    name, _, mode = spec.partition(":")
+    bare = name.strip().upper().removeprefix("ASCEND").strip()
+    soc = SOCS.get("Ascend" + _FAMILIES.get(bare, bare))
+    if soc is None:
+        raise AscendError(f"unknown soc {name!r}; {suggestion(name, [*SOCS, *_FAMILIES])}")
+    if mode not in ("", "saturate", "ieee"):
+        raise AscendError(f"soc {spec!r}: unknown overflow mode; {suggestion(mode, ['saturate', 'ieee'])}")
+    if mode == "ieee" and soc.overflow == "saturate":
+        raise AscendError(f"soc {spec!r}: {soc} can only saturate")
+    return replace(soc, overflow="ieee" if mode == "ieee" else "saturate") if mode else soc
