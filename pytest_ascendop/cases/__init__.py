@@ -1,0 +1,1 @@
+"""Case files: reading, expanding, writing and importing them."""

@@ -1,0 +1,59 @@
+"""Which JSON files are case files, and where the project's root is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..model import AscendError
+from ..text.files import decode
+
+ROOT_MARKERS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
+_NOT_SEARCHED = {"build", "dist", "node_modules", "reports", "venv", "site-packages"}
+
+
+def project_root(start: Path) -> Path:
+    """Pytest's rootdir, near enough, for commands that run without pytest."""
+    start, here = start.absolute(), Path.cwd()
+    folders = (start, *start.parents)
+    marked = next((x for x in folders if any((x / marker).is_file() for marker in ROOT_MARKERS)), None)
+    if marked or here in folders:
+        return marked or here
+    return next((folder.parent for folder in folders if folder.name == "cases"), start.parent)
+
+
+def _mentions_cases(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            head = decode(stream.read(1 << 16), lenient=True)
+    except OSError:
+        return False
+    return '"op"' in head and '"cases"' in head and '"results"' not in head
+
+
+def is_case_file(path: Path, named: Path, case_folders: Sequence[Path], root: Path) -> bool:
+    """Whether to load `path`, found under the folder `named`.
+
+    In a folder of cases every JSON file counts, so that a broken one is reported. Where the user named the
+    whole project, only those in its case folders and those that look the part do.
+    """
+    if path.suffix.lower() != ".json" or path.name.startswith((".", "_")):
+        return False
+    if path.name == "report.json" or path.name.endswith(".schema.json"):
+        return False
+    if any(part in _NOT_SEARCHED or part.startswith(".") for part in path.relative_to(named).parts[:-1]):
+        return False
+    if any(folder in path.parents for folder in case_folders) or not root.is_relative_to(named):
+        return True
+    return _mentions_cases(path)
+
+
+def case_files(paths: Sequence[Path], root: Path) -> Iterator[Path]:
+    for named in (path.absolute() for path in paths):
+        if not named.exists():
+            raise AscendError(f"{named.name}: no such file or folder. 'ascendop init' starts a project")
+        if named.is_dir():
+            found = sorted(path for path in named.rglob("*") if path.is_file())
+            yield from (path for path in found if is_case_file(path, named, [root / "cases"], root))
+        else:
+            yield named

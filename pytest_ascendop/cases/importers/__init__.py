@@ -1,0 +1,1 @@
+"""Converts other tools' case lists. Whatever cannot be carried over is listed."""

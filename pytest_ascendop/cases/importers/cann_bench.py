@@ -1,0 +1,45 @@
+"""cann-bench's cases.csv."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...model import AscendError
+from ...tensors.dtypes import dtype_named
+from .common import Foreign, Tensor, as_shape, range_data
+from .tables import Row, for_each, nested, read_rows
+
+MARKER = "case_id"
+_KNOWN = {"operator", MARKER, "input_shape", "dtype", "attrs", "value_range", "note"}
+
+
+def _read(row: Row, case: Foreign) -> None:
+    shapes, case.attrs = nested(row.value("input_shape")), row.value("attrs") or {}
+    if row.problem or not isinstance(shapes, list) or not row.text("dtype") or not isinstance(case.attrs, dict):
+        raise AscendError(row.problem or "input_shape must be a list, dtype is required, and attrs must be an object")
+    dtypes = for_each(row.text("dtype") if row.text("dtype").isidentifier() else row.value("dtype"), len(shapes))
+    ranges = for_each(nested(row.value("value_range")), len(shapes))
+    for place, (shape, dtype, bounds) in enumerate(zip(shapes, dtypes, ranges, strict=True), 1):
+        if shape is None:
+            case.inputs.append(None)
+            continue
+        stored, layout = as_shape(shape, "a tensor in input_shape"), str(case.attrs.pop(f"x{place}_format", "ND"))
+        usual = [0, 1] if dtype_named(str(dtype)).is_float else [0, 100]
+        data = range_data(bounds or usual, str(dtype), case.dropped)
+        # An NZ tensor is listed by its stored shape, and the other tensors give its logical one.
+        case.inputs.append(Tensor(None if "NZ" in layout.upper() else stored, str(dtype), layout, None, data, stored))
+    case.settings |= {"note": row.text("note")} if row.text("note") else {}
+    case.dropped += [
+        *row.unread(_KNOWN),
+        "cann-bench's own precision rule, which is not in the file; float_limit applies",
+    ]
+
+
+def read_cases(text: str) -> Iterator[Foreign]:
+    for row in read_rows(text, MARKER):
+        case = Foreign(f"case_{row.text(MARKER).removesuffix('.0') or f'line_{row.line}'}", row.text("operator"))
+        try:
+            _read(row, case)
+        except AscendError as error:
+            case.problem = f"line {row.line}: {error}"
+        yield case

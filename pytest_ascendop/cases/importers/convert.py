@@ -1,0 +1,87 @@
+"""A foreign file to a case file."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...model import AscendError, Json
+from ...text.files import decode, read_bytes
+from ...text.strict_json import plain
+from ...text.wording import relative
+from ..load import cases_of
+from ..write import document_of
+from . import cann_bench, msopst, ttk
+from .common import Foreign, operator_name, to_entry
+from .tables import find_header
+
+
+@dataclass(frozen=True)
+class Imported:
+    document: Json
+    refused: dict[str, str]
+    """Cases that stay in the document only as skipped placeholders, each with the cause."""
+    dropped: dict[str, list[str]]
+    """What was not carried over, with the cases that had it."""
+
+
+def _foreign_cases(source: Path) -> list[Foreign]:
+    raw = read_bytes(source)
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise AscendError("it is a workbook; save the sheet as CSV")
+    text = decode(raw)
+    for reader in (ttk, cann_bench):
+        if source.suffix.lower() != ".json" and find_header(text, reader.MARKER):
+            return list(reader.read_cases(text))
+    if source.suffix.lower() == ".json" or re.match(r"\s*[\[{]", text):
+        return list(msopst.read_cases(text))
+    raise AscendError(
+        f"expected msopst JSON, a TTK CSV (with a {ttk.MARKER} column) or a cann-bench CSV (with {cann_bench.MARKER})"
+    )
+
+
+def _entry(case: Foreign, op: str, source: Path, target: Path) -> Json:
+    if case.problem:
+        raise AscendError(case.problem)
+    entry: Json = plain(to_entry(case, op))
+    for data in (tensor.get("data", {}) for tensor in entry["inputs"].values()):
+        if "file" in data:
+            data["file"] = relative(source.parent / data["file"], target.parent)
+    (loaded,) = cases_of(document_of(op, [entry]), target, target.parent)
+    if loaded.problem:
+        raise AscendError(loaded.problem.partition(": ")[2])
+    return entry
+
+
+def import_file(source: Path, target: Path, op: str | None = None) -> Imported:
+    """`op` names the operator in the result. In a file of several operators it picks one."""
+    cases = _foreign_cases(source)
+    ops = list(dict.fromkeys(operator_name(case.op) for case in cases if case.op and not case.problem))
+    picked = operator_name(op) if op and operator_name(op) in ops else next(iter(ops), None)
+    if len(ops) > 1 and not (op and operator_name(op) in ops):
+        raise AscendError(f"it has cases for {', '.join(ops)}, and a case file is for one; choose with --op")
+    if picked is None and op is None and not all(case.problem for case in cases):
+        raise AscendError("it names no operator; give one with --op")
+    entries, refused, dropped, uses = [], {}, dict[str, list[str]](), Counter[str]()
+    for case in cases:
+        uses[case.name] += 1
+        if uses[case.name] > 1:
+            case.dropped.append(f"the repeated name {case.name} (numbered)")
+            case.name += f"_repeat{uses[case.name]}"
+        if case.op and not case.problem and operator_name(case.op) != picked:
+            dropped.setdefault(f"the cases for {operator_name(case.op)}", []).append(case.name)
+            continue
+        try:
+            entries.append(_entry(case, op or picked or "", source, target))
+        except AscendError as error:
+            refused[case.name] = str(error)
+            entries.append({"name": case.name[:500], "skip": f"not imported: {error}"})
+            continue
+        for what in dict.fromkeys(case.dropped):
+            dropped.setdefault(what, []).append(case.name)
+    if len(refused) == len(entries):
+        causes = "".join(f"\n  {name}: {cause}" for name, cause in list(refused.items())[:20])
+        raise AscendError(f"no case can be imported{causes}" if causes else "it has no cases")
+    return Imported(document_of(op or picked or "", entries), refused, dropped)

@@ -1,0 +1,153 @@
+"""msopst's case JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from ...model import AscendError, Json
+from ...text import strict_json
+from ...text.wording import brief
+from .common import Foreign, Tensor, as_number, as_shape, range_data
+
+_CASE_KEYS = {"case_name", "op", "input_desc", "output_desc", "attr", "expect", "error_threshold"}
+_TENSOR_KEYS = {
+    "name",
+    "format",
+    "type",
+    "shape",
+    "ori_format",
+    "ori_shape",
+    "typical_shape",
+    "value_range",
+    "data_distribute",
+    "value",
+}
+_ABSENT = ("UNDEFINED", "RESERVED")
+_MAX_VARIANTS = 10_000
+
+
+def _options(value: Any, *, of_lists: bool = False) -> list[Any]:
+    """A field holds one value or a list of them. A shape or a range is itself a list."""
+    is_several = isinstance(value, list) and bool(value) and (not of_lists or isinstance(value[0], list))
+    return value if is_several else [value]
+
+
+def _unread(entry: Json, known: set[str]) -> list[str]:
+    return [f"{key} = {brief(value)}" for key, value in entry.items() if key not in known and value not in ("", None)]
+
+
+def _data(entry: Json, dtype: str, distribution: Any, bounds: Any, dropped: list[str]) -> Json:
+    value = entry.get("value")
+    if value is not None:
+        return {"file": value} if isinstance(value, str) else {"values": value if isinstance(value, list) else [value]}
+    if distribution == "normal" and isinstance(bounds, list) and len(bounds) == 2:
+        return {"normal": [as_number(bounds[0], "value_range"), abs(as_number(bounds[1], "value_range")) + 1e-4]}
+    if distribution != "uniform":
+        dropped.append(f"the distribution {brief(distribution)} (uniform over value_range instead)")
+    return range_data([0, 1] if dtype == "bool" else bounds, dtype, dropped)
+
+
+def _variants(entry: Any, is_input: bool, dropped: list[str]) -> list[list[Tensor | None]]:
+    """For each format, shape and type, the tensor under each distribution and range."""
+    if not isinstance(entry, dict) or "type" not in entry:
+        raise AscendError(f"a tensor is {brief(entry)}; expected an object with a type and a shape")
+    dropped += _unread(entry, _TENSOR_KEYS)
+    shapes = _options(entry.get("typical_shape") or entry.get("shape"), of_lists=True)
+    originals = _options(entry.get("ori_shape"), of_lists=True)
+    lists = [_options(entry.get("format", "ND")), shapes, _options(entry["type"])]
+    data = [
+        _options(entry.get("data_distribute", "uniform")),
+        _options(entry.get("value_range", [0.1, 1.0]), of_lists=True),
+    ]
+    if len(lists[0]) * len(lists[1]) * len(lists[2]) * len(data[0]) * len(data[1]) > _MAX_VARIANTS:
+        raise AscendError(f"a tensor expands to more than {_MAX_VARIANTS:,} variants")
+    variants: list[list[Tensor | None]] = []
+    for layout, shape, dtype in product(*lists):
+        if str(layout).upper() in _ABSENT or str(dtype).upper() in _ABSENT:
+            variants.append([None])
+            continue
+        stored = logical = as_shape(shape, "a shape (a dynamic one needs typical_shape)")
+        if "NZ" in str(layout).upper():
+            logical = as_shape(originals[min(shapes.index(shape), len(originals) - 1)], "an NZ tensor's ori_shape")
+        tensor = Tensor(logical, str(dtype), str(layout), str(entry.get("name") or ""), stored=stored)
+        choices = [_data(entry, str(dtype), x, y, dropped) for x, y in product(*data)] if is_input else [None]
+        variants.append([replace(tensor, data=choice) for choice in choices])
+    return variants
+
+
+def _settings(entry: Json, dropped: list[str]) -> Json:
+    settings: Json = {}
+    if entry.get("expect", "success") not in ("success", "failed"):
+        raise AscendError(f"expect is {brief(entry['expect'])}; expected success or failed")
+    if entry.get("expect") == "failed":
+        settings["expect"] = {"error": ""}
+        dropped.append('expect "failed" became any error of the kernel; a mismatch will not satisfy it')
+    threshold = entry.get("error_threshold")
+    if threshold is None:
+        dropped.append("msopst's default tolerance: float_limit applies, or use --ascend-rule=msopst")
+    elif isinstance(threshold, list) and len(threshold) == 2:
+        numbers = (as_number(x, "error_threshold") for x in threshold)
+        settings["rule"] = {"name": "msopst", **dict(zip(("threshold", "ratio"), numbers, strict=True))}
+    else:
+        raise AscendError(f"error_threshold is {brief(threshold)}; expected two numbers")
+    return settings
+
+
+def _expand(entry: Json, stub: Foreign) -> list[Foreign]:
+    """Tensors are zipped and not crossed, as in msopst; unlike there, ranges keep them in step."""
+    if "fuzz_impl" in entry:
+        raise AscendError('it is a fuzz case, whose values come from code; use "search" instead')
+    inputs, outputs, attrs = (
+        entry.get(key, [] if key == "attr" else None) for key in ("input_desc", "output_desc", "attr")
+    )
+    if not isinstance(inputs, list) or not isinstance(outputs, list) or not outputs or not stub.op:
+        raise AscendError("op, input_desc and output_desc are required")
+    if not isinstance(attrs, list) or not all(isinstance(x, dict) and {"name", "value"} <= x.keys() for x in attrs):
+        raise AscendError("attr must be a list of objects, each with a name and a value")
+    dropped = _unread(entry, _CASE_KEYS)
+    tensors = [_variants(x, place < len(inputs), dropped) for place, x in enumerate(inputs + outputs)]
+    counts = {len(variants) for variants in tensors if any(options != [None] for options in variants)}
+    if len(counts) != 1:
+        raise AscendError(
+            f"its tensors have {sorted(counts)} combinations of format, shape and type; expected one count"
+        )
+    cases, settings = [], _settings(entry, dropped)
+    for index in range(counts.pop()):
+        options = [variants[index % len(variants)] for variants in tensors]
+        for choice in range(max(map(len, options))):
+            row = [each[choice % len(each)] for each in options]
+            named = {str(x["name"]): x["value"] for x in attrs}
+            cases.append(
+                Foreign(
+                    stub.name,
+                    stub.op,
+                    row[: len(inputs)],
+                    [x for x in row[len(inputs) :] if x],
+                    named,
+                    settings,
+                    list(dropped),
+                )
+            )
+    return cases if len(cases) == 1 else [replace(x, name=f"{x.name}_{n:03}") for n, x in enumerate(cases, 1)]
+
+
+def read_cases(text: str) -> Iterator[Foreign]:
+    document = strict_json.loads(text)
+    entries = document if isinstance(document, list) else [document]
+    if not any(isinstance(entry, dict) and "case_name" in entry for entry in entries):
+        is_ours = isinstance(document, dict) and "cases" in document
+        raise AscendError(
+            "it is a case file already" if is_ours else "it is JSON, but not msopst's: no entry has a case_name"
+        )
+    for place, entry in enumerate(entries, 1):
+        entry = entry if isinstance(entry, dict) else {}
+        stub = Foreign(str(entry.get("case_name") or f"entry_{place}"), str(entry.get("op") or ""))
+        try:
+            if "compile_flag" in entry:
+                raise AscendError(f"it is a build setting, not a case: {brief(entry)}")
+            yield from _expand(entry, stub)
+        except AscendError as error:
+            yield replace(stub, problem=str(error))
