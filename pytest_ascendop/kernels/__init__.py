@@ -1,0 +1,1 @@
+"""The ways to run a kernel: a function, a torch callable, a command, or recorded files."""

@@ -1,0 +1,79 @@
+"""A command's build step: run once for each set of sizes and types, and never under another's feet."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from ..functions import find
+from ..model import AscendError, Case
+from .placeholders import names_in, values_of
+
+_THIS_PROCESS = uuid.uuid4().hex
+_outcomes: dict[str, AscendError | None] = {}
+
+
+def build_key(case: Case, options: Mapping[str, object]) -> str:
+    """Equal for cases that one build serves."""
+    settings = {key: options.get(key) for key in ("build", "env")}
+    used = {name: value for name, value in values_of(case).items() if name in names_in(settings)}
+    tensors = [(x.name, x.shape, x.dtype) for x in (*case.inputs.values(), *case.outputs.values())]
+    parts = (case.bases, settings, sorted(used.items()), sorted({**case.dims, **case.types}.items()) or tensors)
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="ascendop-build-")
+
+
+def private_folder(key: str) -> Path:
+    """What `{build}` stands for."""
+    folder = Path(_scratch().name) / key
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def build_folder(words: list[str], case: Case) -> Path:
+    """Where a build runs: beside the case file if its sources are there, and otherwise in the root."""
+    clues = [word for word in (*words, "Makefile", "CMakeLists.txt") if word and not os.path.isabs(word)]
+    return next((base for clue in clues for base in case.bases if find(clue, [base])), case.root)
+
+
+def _build(key: str, run: Callable[[], object]) -> None:
+    try:
+        run()
+    except AscendError as error:
+        _outcomes[key] = error
+        raise
+    _outcomes[key] = None
+
+
+@contextmanager
+def built(key: str, folder: Path | None, run: Callable[[], object]) -> Iterator[None]:
+    """Holds the build for `key` in place. A `folder` means that all builds overwrite the same files there."""
+    if (failure := _outcomes.get(key)) is not None:
+        raise failure
+    if folder is None:
+        if key not in _outcomes:
+            _build(key, run)
+        yield
+        return
+    name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
+    with (Path(tempfile.gettempdir()) / f"ascendop-{os.getuid()}-{name}.lock").open("a+") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        lock.seek(0)
+        # The stamp names this run, so that yesterday's binary is always rebuilt.
+        stamp = f"{os.environ.get('PYTEST_XDIST_TESTRUNUID', _THIS_PROCESS)} {key}"
+        if lock.read() != stamp:
+            lock.truncate(0)
+            _build(key, run)
+            print(stamp, end="", file=lock, flush=True)
+        yield

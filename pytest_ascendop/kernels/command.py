@@ -1,0 +1,147 @@
+"""A kernel that is a program, which reads input/*.bin and writes output/*.bin in a fresh folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..functions import file_digest, find, locate, may_be_project_file, refuse_unused
+from ..model import AscendError, Case
+from ..tensors.dtypes import Array
+from ..tensors.files import read_tensor, write_raw
+from ..tensors.layouts import to_stored
+from .building import build_folder, build_key, built, private_folder
+from .function import changed_inputs
+from .placeholders import fill, names_in, values_of
+from .processes import ProcessError, run_process
+from .spec import KernelRun, Request, check_names
+
+
+def tensor_paths(case: Case, options: Mapping[str, Any]) -> dict[str, str]:
+    """Each tensor's file, relative to the working folder."""
+    specs, given = {**case.inputs, **case.outputs}, options.get("paths", {})
+    # A path for an optional input that this case leaves out is no mistake, but one for no output is.
+    check_names("kernel.paths", [name for name, path in given.items() if "output" in path], specs, complete=False)
+    paths = {name: fill(given.get(name, f"{x.role}/{name}.bin"), values_of(case)) for name, x in specs.items()}
+    for name, path in paths.items():
+        if os.path.isabs(path) or os.path.normpath(path).split(os.sep)[0] in ("..", "."):
+            raise AscendError(f"kernel.paths.{name}: found {path!r}; expected a file inside the working folder")
+    if len(set(map(os.path.normpath, paths.values()))) < len(paths):
+        raise AscendError("kernel.paths: two tensors share a file; give each its own")
+    return paths
+
+
+def has_fixed_shapes(spec: Any) -> bool:
+    return isinstance(spec, Mapping) and bool(spec.get("fixed_shapes"))
+
+
+def size_conflict(case: Case) -> str | None:
+    """Why a program with sizes compiled in cannot run this case."""
+    fixed = case.kernel.get("fixed_shapes") if isinstance(case.kernel, Mapping) else None
+    others = (
+        [f"{key}={size}" for key, size in fixed.items() if case.dims.get(key) != size]
+        if isinstance(fixed, Mapping)
+        else []
+    )
+    return f"the kernel is built for {', '.join(others)}" if others else None
+
+
+def _program(word: str, case: Case, path: str | None, stage: str) -> str:
+    found = find(word, case.bases)
+    if found is not None and found.is_file():
+        return os.path.abspath(found)
+    if "/" not in word and (on_path := shutil.which(word, path=path)):
+        return os.path.abspath(on_path)
+    raise AscendError(f"no program {word!r} beside the case file, in the project root or on PATH", stage)
+
+
+def _argument(word: str, case: Case, options: Mapping[str, Any]) -> str:
+    """A script or a file of the project is passed by its full path, since the command runs elsewhere."""
+    found = find(word, case.bases) if may_be_project_file(word, options) else None
+    return os.path.abspath(found) if found is not None and found.is_file() else word
+
+
+def _prepare(folder: Path, request: Request, paths: Mapping[str, str], copies: list[str]) -> dict[str, Array]:
+    case = request.case
+    for name in ("input", "output"):
+        (folder / name).mkdir()
+    for name in copies:
+        source = locate(name, case.bases, "inputs")
+        target = folder / (source.name if os.path.isabs(name) or ".." in Path(name).parts else name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, dirs_exist_ok=True)
+        else:
+            shutil.copy(source, target)
+    for name in case.outputs:
+        (folder / paths[name]).parent.mkdir(parents=True, exist_ok=True)
+        (folder / paths[name]).unlink(missing_ok=True)
+    stored = {name: to_stored(array, case.inputs[name]) for name, array in request.inputs.items()}
+    for name, array in stored.items():
+        write_raw(folder / paths[name], array)
+    return stored
+
+
+def _collect(folder: Path, case: Case, paths: Mapping[str, str], log: str) -> dict[str, Array]:
+    outputs = {}
+    for name, spec in case.outputs.items():
+        if not (folder / paths[name]).is_file():
+            others = sorted(path.name for path in (folder / "output").glob("*"))
+            hint = f'; output/ holds {", ".join(others[:5])}, which "paths" can name' if others else ""
+            raise ProcessError(f"the command did not write {paths[name]}{hint}", "output", log)
+        try:
+            outputs[name] = read_tensor(paths[name], spec, [folder], "output")
+        except AscendError as error:
+            raise ProcessError(str(error).removesuffix("."), "output", log) from None
+    return outputs
+
+
+def _run(request: Request, values: Mapping[str, str], env: Mapping[str, str]) -> KernelRun:
+    case, options = request.case, request.kernel.options
+    paths = tensor_paths(case, options)
+    program, *arguments = (fill(word, values) for word in options["command"])
+    words = [_program(program, case, env.get("PATH"), "kernel"), *(_argument(x, case, options) for x in arguments)]
+    with tempfile.TemporaryDirectory(prefix="ascendop-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        stored = _prepare(folder, request, paths, [fill(path, values) for path in options.get("copy", ())])
+        log = run_process(words, folder, {**env, "PWD": name}, request.timeout, "kernel").replace(name, ".")
+        outputs = _collect(folder, case, paths, log)
+        after = {
+            key: np.fromfile(folder / paths[key], np.uint8) if (folder / paths[key]).is_file() else np.empty(0)
+            for key in stored
+        }
+    digests = [file_digest(Path(word)) for word in words if os.path.isabs(word)]
+    return KernelRun(outputs, {}, changed_inputs(case, stored, after), digest="+".join(filter(None, digests)), log=log)
+
+
+def run_command(request: Request) -> KernelRun:
+    case, options = request.case, request.kernel.options
+    refuse_unused(case.attrs, names_in(options), request.reference_takes)
+    if conflict := size_conflict(case):
+        raise AscendError(f"kernel.fixed_shapes: {conflict}")
+    values, key = values_of(case), build_key(case, options)
+    if "build" in options:
+        values["build"] = str(private_folder(key))
+    env = {**os.environ, **{name: fill(value, values) for name, value in options.get("env", {}).items()}}
+    if request.settings.device is not None:
+        env["ASCEND_RT_VISIBLE_DEVICES"] = str(request.settings.device)
+    holding: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if "build" in options:
+        program, *arguments = (fill(word, values) for word in options["build"])
+        words = [_program(program, case, env.get("PATH"), "build"), *arguments]
+        folder = build_folder([program, *arguments], case)
+        timeout = max(request.timeout, request.settings.timeout)
+        shared = None if "build" in names_in(options) else folder
+        holding = built(key, shared, lambda: run_process(words, folder, env, timeout, "build"))
+    try:
+        with holding:
+            return _run(request, values, env)
+    except OSError as error:
+        raise AscendError(f"the command's working folder cannot be prepared: {error}", "inputs") from None

@@ -1,0 +1,80 @@
+"""Child processes that cannot outlive their case."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from ..model import AscendError
+from ..text.files import decode
+
+_KEPT_BYTES = 1 << 20
+_SHOWN_LINES, _SHOWN_WIDTH = 15, 200
+
+
+class ProcessError(AscendError):
+    """Its message ends with the last of what the process printed, and `log` has more."""
+
+    def __init__(self, message: str, stage: str = "kernel", log: str = "") -> None:
+        lines = [line[:_SHOWN_WIDTH] for line in log.splitlines() if line.strip()]
+        if len(lines) > _SHOWN_LINES:
+            lines = [*lines[:3], "…", *lines[4 - _SHOWN_LINES :]]
+        super().__init__("\n  | ".join([f"{message}. It printed:", *lines]) if lines else message, stage)
+        self.log = log
+
+
+def end_group(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def how_it_ended(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    try:
+        return f"was killed by {signal.Signals(-code).name}"
+    except ValueError:
+        return f"was killed by signal {-code}"
+
+
+def take_log(stream: IO[bytes]) -> str:
+    """What a child has printed since the last call, or the end of it."""
+    stream.seek(max(0, os.fstat(stream.fileno()).st_size - _KEPT_BYTES))
+    raw = stream.read()
+    stream.seek(0)
+    stream.truncate()
+    try:
+        return decode(raw)
+    except AscendError:
+        return decode(raw, lenient=True)
+
+
+def run_process(words: Sequence[str], folder: Path, env: Mapping[str, str], timeout: float, stage: str) -> str:
+    """Runs a program without a shell, and returns what it printed."""
+    what = f"the {'build' if stage == 'build' else 'command'} {Path(words[0]).name}"
+    with tempfile.TemporaryFile() as log:
+        try:
+            process = subprocess.Popen(
+                words, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            raise AscendError(f"{what} cannot be started: {getattr(error, 'strerror', error)}", stage) from None
+        try:
+            code = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            code = None
+        finally:
+            end_group(process)
+        printed = take_log(log)
+    if code is None:
+        raise ProcessError(f"{what} timed out after {timeout:g} s", "timeout" if stage == "kernel" else stage, printed)
+    if code:
+        raise ProcessError(f"{what} {how_it_ended(code)}", stage, printed)
+    return printed

@@ -1,0 +1,29 @@
+"""Runs a kernel of any kind."""
+
+from __future__ import annotations
+
+from ..functions import refuse_unused
+from ..tensors.arrays import digest
+from ..tensors.files import read_tensor
+from .command import run_command
+from .in_process import prepare
+from .isolated import run_isolated
+from .spec import KernelRun, Request
+
+
+def _read_files(request: Request) -> KernelRun:
+    case, files = request.case, request.kernel.options["files"]
+    refuse_unused([*case.inputs, *case.attrs], (), request.reference_takes)
+    outputs = {name: read_tensor(files[name], spec, case.bases, "output") for name, spec in case.outputs.items()}
+    return KernelRun(outputs, digest="+".join(map(digest, outputs.values())))
+
+
+def run_kernel(request: Request) -> KernelRun:
+    if request.kernel.kind == "files":
+        return _read_files(request)
+    if request.kernel.kind == "command":
+        return run_command(request)
+    # Only another process can be stopped when its time is up.
+    if request.settings.isolate or request.case.timeout:
+        return run_isolated(request)
+    return prepare(request)()

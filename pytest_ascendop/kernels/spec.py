@@ -1,0 +1,134 @@
+"""What a case's `kernel` key means, and what passes to and from a kernel of any kind."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..functions import BUNDLED, bundled_operators, file_digest, find, locate, split_spec
+from ..model import AscendError, Case, Finding, Json, Launch, Settings
+from ..tensors.dtypes import Array
+from ..text.schemas import validate
+from ..text.wording import relative, suggestion
+
+_KEYS = {
+    "torch": {"device"},
+    "command": {"build", "env", "copy", "paths", "fixed_shapes"},
+    "files": set[str](),
+}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    kind: str
+    identity: str
+    digest: str | None = None
+    function: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def described(self) -> Json:
+        return {"kind": self.kind, "identity": self.identity, "digest": self.digest}
+
+
+@dataclass(frozen=True)
+class Request:
+    kernel: Kernel
+    case: Case
+    launch: Launch
+    inputs: Mapping[str, Array]
+    """Logical arrays. A kernel gets copies."""
+    reference_takes: Collection[str] | None
+    settings: Settings
+
+    @property
+    def timeout(self) -> float:
+        return self.case.timeout or self.settings.timeout
+
+
+@dataclass(frozen=True)
+class KernelRun:
+    outputs: Mapping[str, Array]
+    """Logical arrays, but for those in `misfits`."""
+    misfits: Mapping[str, str] = field(default_factory=dict)
+    """Outputs of the wrong shape or dtype, with what is wrong."""
+    findings: tuple[Finding, ...] = ()
+    tiling: Mapping[str, int] = field(default_factory=dict)
+    digest: str | None = None
+    """Of a program or of recorded outputs, which are known only once they are used."""
+    log: str = ""
+
+
+def changed_input(case: Case, name: str, count: int) -> Finding:
+    message = f"the kernel wrote into its input {name}: {count:,} of its bytes changed"
+    return Finding(next(iter(case.outputs)), "out_of_bounds", None, message)
+
+
+def _emulator(op: str) -> Kernel:
+    path = BUNDLED / "ops" / f"{op}.py"
+    if op not in bundled_operators():
+        raise AscendError(f"kernel: there is no emulator for {op!r}; {suggestion(op, bundled_operators())}")
+    return Kernel("emulator", op, file_digest(path), f"{path}:{op}")
+
+
+def _function(kind: str, spec: str, case: Case, options: Mapping[str, Any]) -> Kernel:
+    source, name = split_spec(spec, "case")
+    if not source.endswith(".py"):
+        return Kernel(kind, spec, None, spec, options)
+    path = locate(source, case.bases, "case").absolute()
+    # By content, so that an unedited copy of ours is not taken for a real kernel.
+    if name in bundled_operators() and file_digest(path) == file_digest(BUNDLED / "ops" / f"{name}.py"):
+        return _emulator(name)
+    return Kernel(kind, f"{relative(path, case.root)}:{name}", file_digest(path), f"{path}:{name}", options)
+
+
+def _default(case: Case) -> Kernel:
+    source = f"ops/{case.op}.py"
+    path = find(source, [case.root, *(folder for base in case.bases for folder in (base, base.parent))])
+    if path is not None:
+        return _function("function", f"{path.absolute()}:{case.op}", case, {})
+    if case.op in bundled_operators():
+        hint = f'Write it, name a "kernel", or use the emulator: --ascend-kernel={case.op}=emulator'
+    else:
+        known = sorted(path.stem for path in (case.root / "ops").glob("[!_]*.py"))
+        hint = f'Write it (ascendop init {case.op}) or name a "kernel"; {suggestion(case.op, known)}'
+    raise AscendError(f"kernel: no operator {case.op!r}, since there is no {source}. {hint}")
+
+
+def kind_of(spec: Any) -> str:
+    """Checks the form of a kernel given as an object, and says which kind it is."""
+    validate(spec, "case", "kernel", ("kernel",))
+    kinds = [kind for kind in _KEYS if kind in spec]
+    if len(kinds) != 1:
+        raise AscendError(f"kernel: found keys {list(spec)}; expected exactly one of {', '.join(_KEYS)}")
+    if stray := sorted(spec.keys() - _KEYS[kinds[0]] - {kinds[0]}):
+        raise AscendError(f"kernel: a {kinds[0]} kernel has no {stray[0]!r}; {suggestion(stray[0], _KEYS[kinds[0]])}")
+    return kinds[0]
+
+
+def check_names(field: str, given: Collection[str], known: Collection[str], *, complete: bool) -> None:
+    for name in given:
+        if name not in known:
+            raise AscendError(f"{field}: no tensor is called {name!r}; {suggestion(name, known)}")
+    if complete and (missing := [name for name in known if name not in given]):
+        raise AscendError(f"{field}: no file is given for output {missing[0]!r}")
+
+
+def resolve_kernel(spec: Any, case: Case) -> Kernel:
+    """Finds the kernel's code or files, and runs none of it."""
+    if spec is None:
+        return _default(case)
+    if spec == "emulator":
+        return _emulator(case.op)
+    if isinstance(spec, str):
+        return _function("function", spec, case, {})
+    kind = kind_of(spec)
+    if kind == "torch":
+        return _function(kind, spec["torch"], case, spec)
+    if kind == "files":
+        check_names("kernel.files", spec["files"], case.outputs, complete=True)
+        return Kernel(kind, ", ".join(Path(name).name for name in spec["files"].values()), options=spec)
+    words = [relative(Path(x), case.root) if x.startswith(f"{case.root}/") else x for x in spec["command"]]
+    return Kernel(kind, shlex.join(words), options=spec)
