@@ -1,0 +1,164 @@
+"""Lost precision. No replay gives another kernel's roundings, so these causes are judged by their size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..model import AscendError
+from ..tensors.arrays import spread
+from ..tensors.dtypes import BFLOAT16, FLOAT16, HF32, TF32, Array, DType, dtype_of
+from ..tensors.rounding import round_to, widen
+from ..verdict.float_limit import rms
+from ..verdict.matmul_noise import grouped, narrow_sum
+from .boxes import Box, lines
+from .evidence import Evidence, Patch, fit_ratio
+from .terms import Terms
+
+_MAX_PRODUCTS = 1 << 22
+_NARROW = (FLOAT16, BFLOAT16)
+_ACCUMULATOR_STEPS = (1, 16, 64, 256, 1024, 4096)
+_SIZE_MARGIN, _PEAK_MARGIN = 2.5, 6.0
+
+
+@dataclass(frozen=True)
+class _Loss:
+    cause: str
+    values: Array
+    accumulator: DType | None = None
+    reach: float = 1.0
+    """How many times larger than these values' errors the real ones may be."""
+
+
+def _sample(evidence: Evidence, box: Box) -> Patch:
+    """Rows and columns from all over the box, and from its wrong elements, which may be few."""
+    terms = evidence.terms
+    side = 24 if terms is None else int(np.clip((_MAX_PRODUCTS / terms.depth / len(terms.a)) ** 0.5 / 2, 3, 24))
+    wrong_rows, _ = lines(evidence.wrong, box)
+    wrong_rows = wrong_rows[spread(wrong_rows.size, side)]
+    rows = np.union1d(wrong_rows, box.top + spread(box.bottom - box.top, side))
+    across = side * max(1, 2 * side // rows.size)
+    wrong_columns = box.left + np.flatnonzero(evidence.wrong[wrong_rows, box.left : box.right].any(axis=0))
+    columns = np.union1d(
+        wrong_columns[spread(wrong_columns.size, across)], box.left + spread(box.right - box.left, across)
+    )
+    return Patch(evidence, rows, columns)
+
+
+def _matmul_losses(patch: Patch, terms: Terms) -> Iterator[_Loss]:
+    rows, columns = patch.rows, patch.columns
+    bias = np.broadcast_to(terms.bias_at(rows, columns), patch.actual.shape)
+    left, right = widen(terms.left(rows)), widen(terms.right(columns))
+    for dtype in (*_NARROW, HF32, TF32):
+        product = terms.multiply(round_to(left, dtype), round_to(right, dtype), rows, columns).sum(axis=0)
+        yield _Loss(f"inputs rounded to {dtype.name}", terms.activate(product + bias))
+    products = terms.products(rows, columns).reshape(terms.depth, -1).T
+    for dtype in _NARROW:
+        product = round_to(patch.of(terms.linear) - bias, dtype)
+        yield _Loss(f"a {dtype.name} intermediate", terms.activate(product + bias), reach=2)
+        yield _Loss(f"a {dtype.name} intermediate", terms.activate(round_to(product + bias, dtype)), reach=2)
+        for width in (width for width in _ACCUMULATOR_STEPS if width < terms.depth):
+            total = narrow_sum(bias.flatten(), grouped(products, width), dtype).reshape(bias.shape)
+            yield _Loss(f"a {dtype.name} accumulator", terms.activate(total), dtype)
+
+
+def _generic_losses(patch: Patch) -> Iterator[_Loss]:
+    comparison, oracle = patch.evidence.comparison, patch.evidence.comparison.oracle
+    for dtype in _NARROW:
+        yield _Loss(f"a {dtype.name} intermediate", round_to(patch.expected, dtype), reach=2)
+        twice = round_to(patch.expected * np.sqrt(2), dtype) / np.sqrt(2)
+        yield _Loss(f"a {dtype.name} intermediate", twice, reach=2)
+        if comparison.dtype.mantissa > dtype.mantissa and _is_on_grid(patch.actual, dtype):
+            yield _Loss(f"a {dtype.name} accumulator", round_to(patch.expected, dtype), reach=64)
+        floats = {name: x for name, x in oracle.inputs.items() if dtype_of(x).mantissa > dtype.mantissa}
+        if floats and oracle.function is not None and oracle.batches is None:
+            narrowed = {name: round_to(widen(x), dtype) for name, x in floats.items()}
+            try:
+                result = oracle.evaluate(np.float64, {**oracle.inputs, **narrowed})[comparison.name]
+            except AscendError:
+                continue
+            if result.size == comparison.actual.size:
+                yield _Loss(f"inputs rounded to {dtype.name}", patch.of(patch.evidence.matrix(widen(result))))
+
+
+def _is_on_grid(values: Array, dtype: DType) -> bool:
+    finite = values[np.isfinite(values)]
+    return bool(finite.size and np.mean(round_to(finite, dtype) == finite) > 0.9)
+
+
+def _has_structure(patch: Patch, error: Array) -> bool:
+    """Rounding errors are noise. Junk terms have low rank, and a wrong formula is smooth in the value."""
+    if patch.evidence.terms is not None:
+        if min(error.shape) < 12:
+            return False
+        energy = np.square(np.linalg.svd(error / (np.abs(error).max() or 1), compute_uv=False))
+        # A same-sign sum that stalls errs alike everywhere, so the first component does not count.
+        return bool(energy[len(energy) * 2 // 3 :].sum() < 0.002 * energy[1:].sum())
+    ordered = np.sign(error.reshape(-1)[np.argsort(patch.expected.reshape(-1))])
+    return ordered.size >= 64 and float(np.mean(ordered[1:] * ordered[:-1])) > 0.7
+
+
+def _could_accumulate_in(patch: Patch, terms: Terms, dtype: DType) -> bool:
+    """A sum kept in a narrow type ends as one of that type's values."""
+    found, shrinkage = terms.deactivate(patch.actual)
+    plain = shrinkage == 1
+    if not plain.any() or _is_on_grid(found[plain], dtype):
+        return True
+    unbiased = (found - terms.bias_at(patch.rows, patch.columns))[plain]
+    step = patch.evidence.tolerance(found, found, np.zeros(found.shape))[plain]
+    return terms.bias is not None and bool(np.mean(np.abs(round_to(unbiased, dtype) - unbiased) <= step / 2) > 0.95)
+
+
+def _truncated_terms(patch: Patch, terms: Terms) -> bool:
+    """Whether a batch sum's errors follow those that truncating each term would make."""
+    assert terms.oracle.batches is not None
+    exact = terms.oracle.batches.terms(patch.rows, patch.columns)
+    lost = (round_to(exact, terms.oracle.batches.accumulator, "TRUNC") - exact).sum(axis=0)[patch.finite]
+    error, weights = (patch.actual - patch.expected)[patch.finite], 1 / patch.tolerance[patch.finite]
+    is_small = bool((np.abs(error) * weights < 4).all())
+    return is_small and error.size >= 64 and 0.7 < fit_ratio(error, lost, weights) < 2.5
+
+
+def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
+    """The kind and message of the loss of precision that gives errors as large as those in `box`."""
+    comparison, terms = evidence.comparison, evidence.terms
+    if not comparison.dtype.is_float or evidence.outcome.band is None or box.area < 8:
+        return None
+    patch = _sample(evidence, box)
+    if terms is not None and terms.oracle.batches is not None:
+        is_truncated = _truncated_terms(patch, terms)
+        return ("truncated", "the errors follow those of rounding each batch toward zero") if is_truncated else None
+    # In units of each element's own scale, so that large elements do not speak for all.
+    limit = patch.of(evidence.matrix(evidence.outcome.band.limit))
+    usable = patch.finite & (limit > 0)
+    if not (usable & patch.wrong).any():
+        return None
+
+    def errors(values: Array) -> Array:
+        return np.nan_to_num(np.where(usable, (values - patch.expected) / limit, 0), posinf=0, neginf=0)
+
+    def typical(error: Array) -> float:
+        return float(np.quantile(np.abs(error[usable]), 0.75))
+
+    found, fits = errors(patch.actual), []
+    for loss in _generic_losses(patch) if terms is None else _matmul_losses(patch, terms):
+        stored = widen(comparison.rounded(loss.values))
+        replayed = errors(stored)
+        adds_error = (stored != widen(comparison.rounded(patch.expected)))[usable].any()
+        if not adds_error or not typical(replayed) or not typical(found):
+            continue
+        if rms(found - replayed) < 0.2 * rms(found):
+            fits.append((-1.0, loss.cause))
+            continue
+        ratio, peak = typical(found) / typical(replayed), np.abs(found).max() / np.abs(replayed).max()
+        is_sized = 1 / _SIZE_MARGIN < ratio < _SIZE_MARGIN * loss.reach and peak < _PEAK_MARGIN * loss.reach
+        is_possible = terms is None or loss.accumulator is None or _could_accumulate_in(patch, terms, loss.accumulator)
+        if (
+            is_sized
+            and is_possible
+            and not _has_structure(patch, (patch.actual - patch.expected) * usable if terms else found)
+        ):
+            fits.append((abs(np.log(ratio)), loss.cause))
+    return ("precision", f"the errors are as large as {min(fits)[1]} would give") if fits else None

@@ -1,0 +1,98 @@
+"""Explanations that need only the output and its expected value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..tensors.arrays import PREFILL_BYTE, bits_of
+from ..tensors.dtypes import Array
+from ..tensors.rounding import round_to
+from .evidence import Evidence, Hypothesis, Patch, fit_ratio
+from .terms import take
+
+
+def _holds(truth: Array) -> Array:
+    return np.where(truth, np.float32(0), np.float32(np.inf))
+
+
+def _filled_with(evidence: Evidence, value: float, message: str, needs: int) -> Hypothesis:
+    return Hypothesis("unwritten", message, lambda r, c: _holds(take(evidence.actual, r, c) == value), needs)
+
+
+def blanks(evidence: Evidence) -> list[Hypothesis]:
+    """The two things that an untouched buffer usually holds."""
+    stored = bits_of(evidence.matrix(evidence.comparison.actual))
+    prefill = int.from_bytes(bytes([PREFILL_BYTE]) * stored.itemsize, "little")
+    message = "still the prefill (0xFF bytes): never written, or added to without being cleared"
+    return [
+        _filled_with(evidence, 0, "all zero, as if never written", 1),
+        Hypothesis("unwritten", message, lambda r, c: _holds(take(stored, r, c) == prefill), 1),
+    ]
+
+
+def non_finite(evidence: Evidence) -> Hypothesis:
+    def misfit(rows: Array, columns: Array) -> Array:
+        return _holds(~np.isfinite(take(evidence.actual, rows, columns)))
+
+    return Hypothesis("non_finite", "NaN or infinite where the reference is not", misfit, 1)
+
+
+def unwritten(patch: Patch) -> Iterator[Hypothesis]:
+    yield from blanks(patch.evidence)
+    value = float(patch.actual.flat[0])
+    is_ordinary = 0 < abs(value) < patch.evidence.comparison.dtype.max
+    if is_ordinary and (patch.actual == value).all() and np.unique(patch.expected).size >= 8:
+        yield _filled_with(patch.evidence, value, f"all {value:.6g}, like a prefill that was never overwritten", 8)
+
+
+def truncated(patch: Patch) -> Iterator[Hypothesis]:
+    evidence, dtype = patch.evidence, patch.evidence.comparison.dtype
+
+    def misfit(rows: Array, columns: Array) -> Array:
+        actual, expected = take(evidence.actual, rows, columns), take(evidence.expected, rows, columns)
+        slack = evidence.slack(rows, columns)
+        low, high = (round_to(expected + side * slack, dtype, "TRUNC") for side in (-1, 1))
+        return _holds((low <= actual) & (actual <= high) | ~np.isfinite(expected))
+
+    if dtype.is_float and evidence.outcome.band is not None and evidence.comparison.oracle.batches is None:
+        yield Hypothesis("truncated", f"rounded toward zero to {dtype.name}, and not to nearest", misfit, 6)
+
+
+def activation(patch: Patch) -> Iterator[Hypothesis]:
+    evidence, terms = patch.evidence, patch.evidence.terms
+    linear = evidence.expected if terms is None else terms.linear
+    before = patch.of(linear)
+    negative = patch.finite & (before < 0)
+    if not negative.any() or (patch.wrong & (before > 0)).any():
+        return
+    slope = fit_ratio(patch.actual[negative], before[negative], 1 / patch.tolerance[negative])
+    declared = evidence.comparison.oracle.slope
+    # With no activation to blame and no right positive value to contrast, this is just a scaling.
+    if not np.isfinite(slope) or (declared is None and not (before > 0).any()):
+        return
+
+    def predict(rows: Array, columns: Array) -> Array:
+        values = take(linear, rows, columns)
+        return np.where(values < 0, values * slope, values)
+
+    if declared is None:
+        message = f"negative values are {slope + 0:.4g} times the reference, as a LeakyRelu of that slope gives"
+    elif abs(slope - 1) < 0.005:
+        message = f"the activation was not applied: negatives have slope 1, not {declared:g}"
+    else:
+        times = f" ({slope / declared:.3g} times too large)" if declared and slope > declared else ""
+        message = f"negatives have slope {slope + 0:.3g}, not {declared:g}{times}"
+    yield Hypothesis("activation", message, evidence.replay(predict, gain=max(1, abs(slope))), 3)
+
+
+def scaled(patch: Patch) -> Iterator[Hypothesis]:
+    evidence, usable = patch.evidence, patch.finite
+    if np.unique(patch.expected[usable & patch.wrong]).size < 3:
+        return
+    ratio = fit_ratio(patch.actual[usable], patch.expected[usable], 1 / patch.tolerance[usable])
+    if np.isfinite(ratio) and patch.actual[usable].any():
+        misfit = evidence.replay(lambda r, c: take(evidence.expected, r, c) * ratio, gain=max(1, abs(ratio)))
+        digits = int(np.clip(3 - np.log10(abs(ratio - 1) + 1e-9), 4, 9))
+        yield Hypothesis("scaled", f"{ratio:.{digits}g} times the reference", misfit)

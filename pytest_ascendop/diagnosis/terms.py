@@ -1,0 +1,108 @@
+"""A matmul or a batch sum, taken apart so that a block of it can be replayed with a mistake."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..tensors.dtypes import Array
+from ..tensors.rounding import widen
+from ..verdict.matmul_limit import before_activation
+from ..verdict.oracle import Oracle
+
+
+def as_slice(indices: Array) -> Any:
+    """Sorted indices as a slice where they are consecutive, since a slice copies nothing."""
+    return slice(indices[0], indices[-1] + 1) if indices[-1] - indices[0] + 1 == len(indices) else indices
+
+
+def take(matrix: Array, rows: Array, columns: Array) -> Array:
+    down, across = as_slice(rows), as_slice(columns)
+    block: Array = matrix[down, across] if slice in (type(down), type(across)) else matrix[np.ix_(rows, columns)]
+    return block
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """`activate(bias + the sum over batches of a @ b, scaled)`. A plain matmul is one batch."""
+
+    oracle: Oracle
+    a: Array
+    b: Array
+    expected: Array
+    bias: Array | None = None
+
+    @property
+    def depth(self) -> int:
+        return int(self.a.shape[-1])
+
+    @cached_property
+    def linear(self) -> Array:
+        """The right value before the activation."""
+        product = self.oracle.product
+        if product is None:
+            return self.expected
+        return before_activation(product, self.oracle.slope, self.expected).reshape(self.expected.shape)
+
+    def bias_at(self, rows: Array, columns: Array) -> Array:
+        return np.zeros((1, 1)) if self.bias is None else take(self.bias, rows, columns)
+
+    def activate(self, linear: Array) -> Array:
+        slope = self.oracle.slope
+        return linear if slope is None else np.where(linear < 0, linear * slope, linear)
+
+    def deactivate(self, values: Array) -> tuple[Array, Array]:
+        """What the activation was given, and how much it shrank each error. That is 0 where ReLU hid it."""
+        slope = self.oracle.slope
+        if slope is None:
+            return values, np.ones(values.shape)
+        if slope <= 0:
+            return values, (values > 0) * float(slope == 0)
+        return np.where(values < 0, values / slope, values), np.where(values < 0, slope, 1.0)
+
+    def scaled(self, products: Array, rows: Array, columns: Array) -> Array:
+        """Applies a batch sum's scales to an array whose last axes are batch, row and column."""
+        batches = self.oracle.batches
+        if batches is None:
+            return products
+        return np.asarray(products * widen(batches.column_scale[columns]) * widen(batches.row_scale[:, rows, None]))
+
+    def multiply(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
+        """Each batch's term, from these stand-ins for the rows of A and the columns of B."""
+        return self.scaled(widen(left) @ widen(right), rows, columns)
+
+    def left(self, rows: Array) -> Array:
+        return np.asarray(self.a[:, as_slice(rows)])
+
+    def right(self, columns: Array) -> Array:
+        return np.asarray(self.b[..., as_slice(columns)])
+
+    def part(self, rows: Array, columns: Array, k: slice = slice(None), batches: Any = slice(None)) -> Array:
+        """What a range of K adds to a block, from some of the batches."""
+        left, right = self.left(rows)[..., k], self.right(columns)[:, k]
+        return np.asarray(self.multiply(left, right, rows, columns)[batches].sum(axis=0))
+
+    def products(self, rows: Array, columns: Array) -> Array:
+        """What each k adds to a block, as (k, row, column)."""
+        left, right = widen(self.left(rows)), widen(self.right(columns))
+        outer = left.transpose(2, 0, 1)[..., None] * right.transpose(1, 0, 2)[:, :, None]
+        return np.asarray(self.scaled(outer, rows, columns).sum(axis=1))
+
+
+def terms_of(oracle: Oracle, expected: Array) -> Terms | None:
+    if oracle.batches is not None:
+        return Terms(oracle, oracle.batches.a, oracle.batches.b, expected)
+    product = oracle.product
+    if product is None or product.b.ndim > 2 or not product.a.size:
+        return None
+    a = product.a.reshape(1, -1, product.a.shape[-1])
+    if (a.shape[1], product.b.shape[1]) != expected.shape:
+        return None
+    bias = None
+    if product.bias is not None:
+        shape = (*product.a.shape[:-1], expected.shape[1])
+        bias = np.broadcast_to(widen(product.bias), shape).reshape(expected.shape)
+    return Terms(oracle, a, product.b[None], expected, bias)
