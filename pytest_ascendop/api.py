@@ -1,0 +1,156 @@
+"""The Python functions."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .assess import Judge, assess
+from .emulator.operator import operator_of
+from .emulator.socs import soc_named
+from .emulator.tiling import parse_tiling
+from .functions import Function, accepted_names, call, load_function, refuse_unused
+from .kernels.spec import KernelRun, resolve_kernel
+from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, TensorSpec, Verdict
+from .runner.prepare import default_reference
+from .tensors.arrays import as_array
+from .tensors.dtypes import Array, as_dtype, dtype_of
+from .tensors.layouts import format_named, stored_shape, to_logical, to_stored
+from .text.wording import shape_text
+from .verdict.declare import declaration_of
+from .verdict.oracle import Oracle
+from .verdict.rules import parse_rule
+
+
+def _arrays(inputs: Mapping[str, Any]) -> dict[str, Array]:
+    if not isinstance(inputs, Mapping):
+        raise AscendError(f"inputs must be a dict of arrays by name; found {type(inputs).__name__}")
+    return {name: as_array(value, f"input {name}") for name, value in inputs.items() if value is not None}
+
+
+def _reference(op: str | Function) -> Function:
+    if callable(op):
+        return op
+    here = [Path.cwd()]
+    return load_function(op if ":" in op else default_reference(op, here), here, "reference")
+
+
+def _outputs(actual: Any, function: Function) -> dict[str, Array]:
+    if not isinstance(actual, Mapping):
+        values, names = actual if isinstance(actual, tuple) else (actual,), declaration_of(function).outputs
+        actual = dict(
+            zip(names if len(names) == len(values) else (f"y{i}" for i in range(len(values))), values, strict=True)
+        )
+    if not actual:
+        raise AscendError("actual holds no output to judge")
+    return {name: as_array(value, f"output {name}") for name, value in actual.items()}
+
+
+def verify(
+    op: str | Function,
+    inputs: Mapping[str, Any],
+    actual: Any,
+    attrs: Mapping[str, Any] | None = None,
+    rule: str | Mapping[str, Any] = "float_limit",
+    *,
+    soc: str = DEFAULT_SOC,
+    tiling: Mapping[str, int] | None = None,
+) -> Verdict:
+    """Judges `actual` against the reference of `op`, which is an operator's name or a function.
+
+    Arrays are logical, and may be torch tensors. `actual`'s dtype is the output dtype; it is a dict for
+    several outputs. `tiling` lets findings name tiles and cores. Bad arguments raise AscendError.
+    """
+    function, arrays, attrs = _reference(op), _arrays(inputs), attrs or {}
+    refuse_unused([*arrays, *attrs], accepted_names(function))
+    outputs = _outputs(actual, function)
+    judge = Judge(Oracle(function, arrays, attrs, list(outputs)), parse_rule(rule), soc_named(soc).overflow)
+    return assess(judge, KernelRun(outputs), parse_tiling(tiling or {}))
+
+
+def assert_correct(
+    op: str | Function,
+    inputs: Mapping[str, Any],
+    actual: Any,
+    attrs: Mapping[str, Any] | None = None,
+    rule: str | Mapping[str, Any] = "float_limit",
+    *,
+    soc: str = DEFAULT_SOC,
+    tiling: Mapping[str, int] | None = None,
+) -> None:
+    """Like `verify`, but raises AssertionError, with the full message, for a wrong output."""
+    __tracebackhide__ = True
+    verdict = verify(op, inputs, actual, attrs, rule, soc=soc, tiling=tiling)
+    if not verdict.passed:
+        raise AssertionError(verdict.message)
+
+
+def emulate(
+    op: str,
+    inputs: Mapping[str, Any],
+    dtype: Any = None,
+    attrs: Mapping[str, Any] | None = None,
+    *,
+    soc: str = DEFAULT_SOC,
+    tiling: Mapping[str, int] | None = None,
+    template: str | Mapping[str, Any] | None = None,
+    fault: str | Mapping[str, Any] | None = None,
+    seed: int = DEFAULT_SEED,
+) -> Array:
+    """Runs a bundled operator on the emulator, from logical arrays to a logical array.
+
+    `dtype` is the output's, by default the operator's own. `seed` orders racing cores. What the vendor's
+    operator would refuse raises AscendError, and an access out of bounds gives a RuntimeWarning.
+    """
+    function = load_function(resolve_kernel("emulator", Case(op, op)).function, [Path.cwd()], "kernel")
+    operator, arrays, attrs = operator_of(function), _arrays(inputs), attrs or {}
+    assert operator is not None
+    refuse_unused([*arrays, *attrs], accepted_names(function))
+    specs = {
+        # An input with too few axes for its format stays ND, for the operator to refuse in its own words.
+        name: TensorSpec(
+            name, x.shape, dtype_of(x).name, format=operator.formats.get(name, "ND") if x.ndim > 1 else "ND"
+        )
+        for name, x in arrays.items()
+    }
+    output = operator.output(specs)
+    output = output if dtype is None else replace(output, dtype=as_dtype(dtype).name)
+    launch = Launch(specs, {output.name: output}, {}, soc, parse_tiling(tiling or {}), template, fault, seed)
+    result: Array = call(function, {name: to_stored(x, specs[name]) for name, x in arrays.items()}, attrs, launch)
+    for finding in launch._trace.findings:
+        warnings.warn(finding.message, RuntimeWarning, stacklevel=2)
+    return result
+
+
+def _layout(array: Array, shape: Sequence[int], format: str, transposed: bool, role: Role) -> TensorSpec:
+    if role not in ("input", "output"):
+        raise AscendError(f"role is {role!r}; expected 'input' or 'output'")
+    return TensorSpec("array", tuple(shape), dtype_of(array).name, role, format_named(format), transposed)
+
+
+def to_format(array: Any, format: str, *, transposed: bool = False, role: Role = "input") -> Array:
+    """A logical array as it is stored in `format`, padded with zeros.
+
+    `role` matters for 4-byte types in NZ, whose fractals are 8 wide as inputs and 16 wide as outputs.
+    """
+    logical = as_array(array, "the array")
+    return to_stored(logical, _layout(logical, logical.shape, format, transposed, role))
+
+
+def from_format(
+    stored: Any, format: str, shape: Sequence[int], *, transposed: bool = False, role: Role = "input"
+) -> Array:
+    """The logical array of `shape`, from its stored form. A flat array needs `role`; a shaped one shows it."""
+    array = as_array(stored, "the array")
+    spec = _layout(array, shape, format, transposed, role)
+    for reading in (spec, replace(spec, role="output"), replace(spec, role="input")):
+        if array.shape == stored_shape(reading):
+            return to_logical(array, reading)
+    if array.shape != (math.prod(stored_shape(spec)),):
+        found, wanted = shape_text(array.shape), shape_text(stored_shape(spec))
+        raise AscendError(f"found shape {found}; {shape_text(shape)} in {spec.format} is stored as {wanted}")
+    return to_logical(array.reshape(stored_shape(spec)), spec)

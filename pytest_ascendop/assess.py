@@ -1,0 +1,163 @@
+"""Outputs to a verdict: applies the rules, takes the measurements, and has a failure explained."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .diagnosis.evidence import Evidence
+from .diagnosis.findings import diagnose
+from .diagnosis.message import failure_message, worst_line
+from .diagnosis.picture import heat_map, text_map
+from .kernels.spec import KernelRun
+from .model import Finding, Json, Verdict
+from .tensors.arrays import spread
+from .tensors.dtypes import Array, dtype_of
+from .text.wording import shape_text
+from .verdict.comparison import Comparison, Outcome, Overflow
+from .verdict.float_limit import rms
+from .verdict.metrics import measure
+from .verdict.oracle import Oracle
+from .verdict.rules import Rule
+
+_SETTINGS: tuple[Json, ...] = (
+    *({"roundings": count} for count in (2, 3)),
+    *({"accumulator": name} for name in ("hf32", "float16", "bfloat16")),
+)
+_UNMEASURED = (
+    "max_abs_error mean_abs_error max_rel_error mean_rel_error rmse cosine float_limit mismatches worst limit_used"
+)
+
+
+@dataclass(frozen=True)
+class Judge:
+    oracle: Oracle
+    rule: Rule
+    overflow: Overflow = "ieee"
+    output_rules: Mapping[str, Rule] = field(default_factory=dict)
+    benchmark: Mapping[str, Array] | None = None
+    """The second kernel's outputs. Without one, the float32 reference stands in."""
+    explains: bool = True
+
+    def rule_for(self, name: str) -> Rule:
+        return self.output_rules.get(name, self.rule)
+
+    def comparison(self, name: str, actual: Array) -> Comparison:
+        def benchmark() -> Array:
+            return (self.benchmark or self.oracle.in_float32)[name]
+
+        return Comparison(name, np.ascontiguousarray(actual), self.oracle, self.overflow, benchmark)
+
+    def passes(self, name: str, actual: Array, rule: Rule | None = None) -> bool:
+        with np.errstate(all="ignore"):
+            return (rule or self.rule_for(name)).apply(self.comparison(name, actual)).passed
+
+
+@dataclass(frozen=True)
+class _Judged:
+    output: Json
+    complaint: str | None = None
+    notes: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
+    detail: Sequence[str] = ()
+    causes: Sequence[str] = ()
+
+
+def _zeros_pass(judge: Judge, comparison: Comparison, output: Json) -> bool:
+    expected, worst = output["expected"], output["worst"]
+    # Only a limit of the values' own order could let zeros through, so the rule is seldom run again.
+    if not expected["rms"] or worst["limit"] < expected["rms"] / 4:
+        return False
+    return judge.passes(comparison.name, np.zeros_like(comparison.actual)) and bool(
+        comparison.rounded(comparison.target).any()
+    )
+
+
+def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rule | None:
+    """A setting is named only for errors that look like rounding: a loose one would hide other faults too."""
+    comparison = evidence.comparison
+    if not comparison.dtype.is_float or comparison.oracle.batches is not None:
+        return None
+    if kinds != {"precision"}:
+        sample = spread(comparison.actual.size, 4096)
+        error, size = comparison.error.reshape(-1)[sample], comparison.target.reshape(-1)[sample]
+        is_general = np.mean(error > evidence.outcome.tolerance.reshape(-1)[sample] / 2) > 0.01
+        if kinds != {"unexplained"} or evidence.terms is not None or not is_general or not rms(error) < 0.1 * rms(size):
+            return None
+    rules = (replace(rule, given={**rule.given, **setting}) for setting in _SETTINGS)
+    return next((other for other in rules if other != rule and other.apply(comparison).passed), None)
+
+
+def _disagreement(name: str, rule: Rule, outcome: Outcome, by_limit: Outcome | None) -> list[str]:
+    if by_limit is None or by_limit.passed == outcome.passed:
+        return []
+    if outcome.passed:
+        return [f"{rule.name} and float_limit disagree: {name} passes here, but under float_limit {by_limit.reason}"]
+    return [f"{rule.name} and float_limit disagree: {name} is within float_limit, so this may be honest rounding"]
+
+
+def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, int], output: Json) -> _Judged:
+    rule, comparison = judge.rule_for(name), judge.comparison(name, actual)
+    outcome = by_limit = rule.apply(comparison)
+    if rule.name != "float_limit":
+        by_limit = Rule().apply(comparison) if judge.oracle.function else None  # type: ignore[assignment]
+    output = {**output, **measure(comparison, outcome, by_limit)}
+    notes = [*outcome.notes, *_disagreement(name, rule, outcome, by_limit)]
+    if comparison.integer_overflow:
+        notes.append(
+            f"{name} overflows {comparison.dtype.name}; judged as a kernel that {comparison.integer_overflow[0]}"
+        )
+    if outcome.passed:
+        if _zeros_pass(judge, comparison, output):
+            notes.append(f"an all-zero {name} would pass too: the values are small beside the limit")
+        return _Judged(output, None, notes)
+    complaint = f"{name} ({comparison.dtype.name} {shape_text(actual.shape)}) fails {rule}: {outcome.reason}"
+    if not judge.explains:
+        return _Judged(output, complaint, notes, detail=[worst_line(output)])
+
+    is_real = by_limit is None or not by_limit.passed
+    evidence = Evidence(comparison, by_limit if by_limit and is_real else outcome, tiling)
+    diagnosis = diagnose(evidence, is_real=is_real)
+    kinds = {finding.kind for finding in diagnosis.findings}
+    if rule.name == "float_limit" and (looser := _setting_that_passes(evidence, rule, kinds)):
+        notes.append(f"{name} passes the rule {looser}; set that only if the kernel is meant to work so")
+    output["map"] = heat_map(evidence, diagnosis.tile)
+    drawn = [f"  {line}" for line in text_map(evidence.wrong)] if actual.size > 1 else []
+    return _Judged(output, complaint, notes, diagnosis.findings, [worst_line(output), *drawn], diagnosis.lines)
+
+
+def _judge_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, int]) -> _Judged:
+    actual, expected = run.outputs[name], judge.oracle.expected[name]
+    output: Json = {
+        "name": name,
+        "shape": list(actual.shape),
+        "dtype": dtype_of(actual).name,
+        "rule": judge.rule_for(name).described(),
+    }
+    problem = run.misfits.get(name)
+    if problem is None and actual.shape != expected.shape:
+        problem = f"has shape {shape_text(actual.shape)}; expected {shape_text(expected.shape)}"
+    if problem is None:
+        return _judge_values(judge, name, actual, tiling, output)
+    nothing = dict.fromkeys(("min", "max", "mean"))
+    output |= {"actual": nothing, "expected": nothing, **dict.fromkeys(_UNMEASURED.split())}
+    return _Judged(output, f"{name} {problem}", findings=[Finding(name, "unexplained", None, f"{name} {problem}")])
+
+
+def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Sequence[str] = ()) -> Verdict:
+    """A run that broke bounds or differed from its repeats fails, however right its values are."""
+    with np.errstate(all="ignore"):
+        judged = [_judge_output(judge, name, run, run.tiling or tiling) for name in judge.oracle.names]
+    failed = [each for each in judged if each.complaint]
+    notes = [*notes, *(note for each in judged for note in each.notes)]
+    findings = [*run.findings, *(finding for each in judged for finding in each.findings)]
+    message = ""
+    if failed or run.findings:
+        headlines = [str(each.complaint) for each in failed] or [
+            f"the values pass {judge.rule}, but the kernel misbehaved"
+        ]
+        causes = [*(f"{x.kind}: {x.message}" for x in run.findings), *(x for each in failed[:1] for x in each.causes)]
+        message = failure_message(headlines, failed[0].detail if failed else (), causes, notes)
+    return Verdict(not message, message, judge.rule.described(), [each.output for each in judged], findings, notes)

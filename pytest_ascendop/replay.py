@@ -1,0 +1,111 @@
+"""Folders that carry a case to another machine: a failure to replay, or inputs for an NPU to run."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .cases.write import relocated, save_case
+from .functions import BUNDLED, locate, split_spec
+from .kernels.command import tensor_paths
+from .model import Case, TensorSpec
+from .runner.prepare import Prepared, make_inputs, reference_of
+from .runner.run import Execution
+from .tensors.dtypes import Array, dtype_named
+from .tensors.files import split_key, stored_bytes, write_tensor
+
+CASE_FILE = "case.json"
+
+
+def _with_reference(folder: Path, case: Case, portable: Case) -> Case:
+    """Copies in whatever the reference is, unless every installation has it."""
+    address = reference_of(case)
+    if address is None:
+        files = {}
+        for name, given in case.reference["files"].items():
+            file, key = split_key(given)
+            files[name] = f"golden_{name}{Path(file).suffix}"
+            shutil.copyfile(locate(file, case.bases, "reference"), folder / files[name])
+            files[name] += f"#{key}" if key else ""
+        return replace(portable, reference={"files": files})
+    source, function = split_spec(address, "reference")
+    if not source.endswith(".py") or Path(source).resolve() == BUNDLED / "refs" / f"{case.op}.py":
+        return replace(portable, reference=None if source.endswith(".py") else address)
+    shutil.copyfile(source, folder / "reference.py")
+    return replace(portable, reference=f"reference.py:{function}")
+
+
+def _write_tensors(
+    folder: Path, arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec], paths: Mapping[str, str]
+) -> dict[str, str]:
+    for name, array in arrays.items():
+        write_tensor(folder / paths[name], array, specs[name])
+    return {name: paths[name] for name in arrays}
+
+
+def _reading(case: Case, files: Mapping[str, str]) -> Case:
+    return replace(case, inputs={name: replace(x, data={"file": files[name]}) for name, x in case.inputs.items()})
+
+
+def save_failure(folder: Path, execution: Execution, budget: int) -> int:
+    """Writes what fits in `budget` bytes, and returns how many that was.
+
+    Outputs come first, since generated inputs can be made again from the seed. Where the recorded output
+    would not show the failure, the case keeps its own kernel.
+    """
+    case, run, judge = execution.case, execution.run, execution.judge
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    portable, paths, used = replace(relocated(case, folder), search=None), tensor_paths(case, {}), 0
+    inputs_size, outputs_size = (sum(map(stored_bytes, x.values())) for x in (case.inputs, case.outputs))
+    copies = 1 + isinstance(case.reference, Mapping) + bool(judge and judge.benchmark)
+    if not isinstance(case.reference, Mapping) or copies * outputs_size <= budget:
+        portable = _with_reference(folder, case, portable)
+    if run and not run.misfits and copies * outputs_size <= budget:
+        files, used = _write_tensors(folder, run.outputs, case.outputs, paths), copies * outputs_size
+        if judge and judge.benchmark:
+            theirs = {name: f"benchmark/{name}.bin" for name in case.outputs}
+            portable = replace(
+                portable, benchmark={"files": _write_tensors(folder, judge.benchmark, case.outputs, theirs)}
+            )
+        if (execution.result.kernel or {}).get("kind") == "emulator":
+            portable = replace(portable, kernel="emulator")
+        elif any(output["mismatches"] for output in execution.result.outputs):
+            tiling = {**case.tiling, **run.tiling}
+            portable = replace(portable, kernel={"files": files}, tiling=tiling, repeat=1, timeout=None)
+    if execution.inputs and used + inputs_size <= budget:
+        portable = _reading(portable, _write_tensors(folder, execution.inputs, case.inputs, paths))
+        used += inputs_size
+    if execution.log:
+        (folder / "output.log").write_text(execution.log, encoding="utf-8", errors="replace")
+    save_case(folder / CASE_FILE, portable)
+    return used
+
+
+def export_case(folder: Path, prepared: Prepared) -> list[str]:
+    """Writes the inputs, the golden, and a case that judges what comes back. Returns the files to bring back."""
+    case, inputs = prepared.case, make_inputs(prepared.case)
+    options: Mapping[str, Any] = case.kernel if isinstance(case.kernel, Mapping) else {}
+    paths, judge = tensor_paths(case, options), prepared.judge(inputs)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, spec in case.outputs.items():
+        blank = np.zeros(spec.shape, dtype_named(spec.dtype).numpy)
+        comparison = judge.comparison(name, blank)
+        golden = "output/golden.bin" if len(case.outputs) == 1 else f"output/golden_{name}.bin"
+        write_tensor(folder / golden, comparison.rounded(comparison.exact).reshape(spec.shape), spec)
+        # An output left by an earlier run must not be judged as this one's.
+        (folder / paths[name]).unlink(missing_ok=True)
+    returned = {name: paths[name] for name in case.outputs}
+    portable = _reading(
+        _with_reference(folder, case, relocated(case, folder)), _write_tensors(folder, inputs, case.inputs, paths)
+    )
+    save_case(
+        folder / CASE_FILE,
+        replace(portable, kernel={"files": returned}, fault=None, search=None, repeat=1, timeout=None, expect="pass"),
+    )
+    return list(returned.values())

@@ -1,0 +1,1 @@
+"""Case to Result. Nothing here knows of pytest."""

@@ -1,0 +1,66 @@
+"""Refuses a case that would not fit in memory, before anything is allocated."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import resource
+from functools import cache
+from pathlib import Path
+
+from ..model import AscendError, Case
+from ..tensors.dtypes import dtype_named
+from ..tensors.files import stored_bytes
+from ..text.wording import byte_size, shape_text
+
+# Beside the stored copies: float64 and float32 inputs, and the float64 arrays that judge an output.
+_BYTES_PER_FLOAT_INPUT, _BYTES_PER_OUTPUT = 20, 56
+_STORED_COPIES = 3
+_CGROUP_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*([KMGT]?)(?:i?B)?\s*", text, re.IGNORECASE)
+    if match is None or not float(match[1]):
+        raise AscendError(f"found {text!r}; expected a size such as 512MiB or 4G")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2].upper() or " "))
+
+
+def _kib_field(path: str, name: str) -> int | None:
+    with contextlib.suppress(OSError):
+        if match := re.search(rf"^{name}:\s*(\d+)", Path(path).read_text(), re.MULTILINE):
+            return int(match[1]) * 1024
+    return None
+
+
+@cache
+def available_memory(workers: int = 1) -> int:
+    machine = _kib_field("/proc/meminfo", "MemAvailable") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in _CGROUP_FILES:
+        with contextlib.suppress(OSError, ValueError):
+            machine = min(machine, int(Path(path).read_text()))
+    own_limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if own_limit == resource.RLIM_INFINITY:
+        return machine // workers
+    return min(machine // workers, own_limit - (_kib_field("/proc/self/status", "VmSize") or 0))
+
+
+def memory_needed(case: Case, *, raw_integers: bool = False) -> int:
+    total = 0
+    for spec in (*case.inputs.values(), *case.outputs.values()):
+        is_widened = dtype_named(spec.dtype).is_float or not raw_integers
+        each = _BYTES_PER_OUTPUT if spec.role == "output" else _BYTES_PER_FLOAT_INPUT * is_widened
+        total += _STORED_COPIES * stored_bytes(spec) + each * math.prod(max(size, 1) for size in spec.shape)
+    return total
+
+
+def check_budget(case: Case, budget: int | None, *, raw_integers: bool = False) -> None:
+    needed, budget = memory_needed(case, raw_integers=raw_integers), budget or available_memory()
+    if needed > budget:
+        largest = max((*case.inputs.values(), *case.outputs.values()), key=lambda spec: math.prod(spec.shape))
+        raise AscendError(
+            f"{largest.role}s.{largest.name}.shape: with {largest.name} at {shape_text(largest.shape)}, the case needs "
+            f"{byte_size(needed)} of memory, and the budget is {byte_size(budget)} (--ascend-memory)"
+        )

@@ -1,0 +1,191 @@
+"""Runs one case."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..assess import Judge, assess
+from ..cases.load import where
+from ..functions import accepted_names
+from ..kernels.processes import ProcessError
+from ..kernels.run import run_kernel
+from ..kernels.spec import Kernel, KernelRun, Request
+from ..model import AscendError, Case, Finding, Json, Launch, Result, Settings, Verdict, unstarted
+from ..tensors.arrays import digest
+from ..tensors.dtypes import Array
+from ..verdict.declare import declaration_of
+from ..verdict.rules import Rule
+from .budget import check_budget
+from .prepare import Prepared, make_inputs, prepare
+from .repeats import differences
+
+GOLDEN_NOTE = (
+    "a golden file has no inputs to measure a float limit from, so the rule is mixed_tolerance with no element exempt"
+)
+KERNEL_STAGES = ("kernel", "output", "build", "crash", "timeout")
+
+
+@dataclass
+class Execution:
+    """A result, and the tensors behind it, as far as the case got."""
+
+    case: Case
+    result: Result
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    run: KernelRun | None = None
+    judge: Judge | None = None
+    error: AscendError | None = None
+    log: str = ""
+
+
+def _describe_inputs(case: Case, inputs: Mapping[str, Array]) -> list[Json]:
+    return [
+        {"name": name, "shape": list(x.shape), "dtype": x.dtype, "format": x.format, "digest": digest(inputs[name])}
+        for name, x in case.inputs.items()
+    ]
+
+
+def launch_kernel(
+    kernel: Kernel,
+    case: Case,
+    inputs: Mapping[str, Array],
+    settings: Settings,
+    reference_takes: Collection[str] | None = None,
+    repeat: int = 0,
+) -> KernelRun:
+    launch = Launch(
+        inputs=dict(case.inputs),
+        outputs=dict(case.outputs),
+        dims=dict(case.dims),
+        soc=case.soc,
+        tiling=dict(case.tiling),
+        template=case.template,
+        fault=case.fault,
+        seed=case.seed + repeat,
+        device=settings.device,
+        _debug=settings.debug,
+    )
+    return run_kernel(Request(kernel, case, launch, inputs, reference_takes, settings))
+
+
+class _Attempt:
+    """Fills in an Execution step by step, so that an error keeps what was known before it."""
+
+    def __init__(self, execution: Execution, prepared: Prepared, settings: Settings) -> None:
+        self.execution, self.prepared, self.case, self.settings = execution, prepared, prepared.case, settings
+        self._note(kernel=prepared.kernel.described(), rule=prepared.rule.described())
+        self.reference = prepared.load_reference()
+
+    def _note(self, **fields: object) -> None:
+        self.execution.result = replace(self.execution.result, **fields)  # type: ignore[arg-type]
+
+    def _launch(self, repeat: int = 0) -> KernelRun:
+        takes = accepted_names(self.reference) if self.reference else None
+        return launch_kernel(self.prepared.kernel, self.case, self.execution.inputs, self.settings, takes, repeat)
+
+    def _judge(self) -> tuple[Judge, list[str]]:
+        prepared = self.prepared
+        judge = replace(prepared.judge(self.execution.inputs), explains=self.settings.diagnose)
+        oracle = judge.oracle
+        notes = [GOLDEN_NOTE] if prepared.reference is None and self.case.rule is None else []
+        if prepared.kernel.function and prepared.kernel.function == prepared.reference:
+            notes.append("the kernel and the reference are the same function, so a pass proves little")
+        if prepared.benchmark is None:
+            return judge, notes
+        try:
+            benchmark = launch_kernel(prepared.benchmark, replace(self.case, fault=None), oracle.inputs, self.settings)
+        except AscendError as error:
+            raise AscendError(f"benchmark: {error}", "benchmark") from None
+        for name, problem in benchmark.misfits.items():
+            raise AscendError(f"benchmark: its {name} {problem}", "benchmark")
+        notes += [
+            f"the benchmark's {name} disagrees with the reference, so one of the two is wrong"
+            for name, output in benchmark.outputs.items()
+            if not judge.passes(name, output, Rule() if oracle.function else None)
+        ]
+        return replace(judge, benchmark=benchmark.outputs), notes
+
+    def _repeat(self, judge: Judge, first: KernelRun, notes: list[str]) -> tuple[KernelRun, list[str]]:
+        """The run to report: the first that is wrong, or else the first. It carries every run's findings."""
+
+        def is_right(run: KernelRun) -> bool:
+            return not run.misfits and all(judge.passes(name, x) for name, x in run.outputs.items())
+
+        shown, is_settled = first, not is_right(first)
+        varied: list[Finding] = []
+        findings = dict.fromkeys(finding.message for finding in first.findings)
+        extra: list[Finding] = []
+        for index in range(1, self.case.repeat):
+            run = self._launch(index)
+            extra += [finding for finding in run.findings if finding.message not in findings]
+            findings.update(dict.fromkeys(finding.message for finding in run.findings))
+            changes = list(differences(first, run, index + 1))
+            varied = varied or changes
+            if not is_settled and (changes or run.misfits) and not is_right(run):
+                shown, is_settled, varied = run, True, changes
+        if varied and judge.oracle.is_unordered and not is_settled:
+            notes, varied = [*notes, f"the runs differ, as this operator's may: {varied[0].message}"], []
+        return replace(shown, findings=(*first.findings, *extra, *varied)), notes
+
+    def verdict(self) -> Verdict | None:
+        """None where an error was expected, and the kernel raised none."""
+        case, execution = self.case, self.execution
+        check_budget(case, self.settings.memory, raw_integers=declaration_of(self.reference).raw_integers)
+        execution.inputs = make_inputs(case)
+        self._note(inputs=_describe_inputs(case, execution.inputs))
+        execution.run = run = self._launch()
+        execution.log = run.log
+        if run.digest:
+            self._note(kernel={**self.prepared.kernel.described(), "digest": run.digest})
+        if isinstance(case.expect, Mapping):
+            return None
+        execution.judge, notes = self._judge()
+        if case.repeat > 1:
+            execution.run, notes = self._repeat(execution.judge, run, notes)
+        return assess(execution.judge, execution.run, case.tiling, notes)
+
+
+def _from_verdict(result: Result, verdict: Verdict) -> Result:
+    result = replace(result, outputs=verdict.outputs, findings=verdict.findings, notes=verdict.notes)
+    if result.expect == "pass":
+        return replace(result, status="passed" if verdict.passed else "failed", message=verdict.message)
+    if verdict.passed:
+        return replace(result, status="failed", message="expected a mismatch, but the output is right")
+    return replace(result, status="passed", message=f"mismatch, as expected: {verdict.message}")
+
+
+def _from_error(result: Result, case: Case, error: AscendError) -> Result:
+    wanted = case.expect["error"] if isinstance(case.expect, Mapping) else None
+    if wanted is not None and error.stage in KERNEL_STAGES and wanted in str(error):
+        return replace(result, status="passed", message=f"error, as expected: {error}")
+    message = f"{where(case)}: {error}" if case.source else str(error)
+    if wanted is not None and error.stage in KERNEL_STAGES:
+        message += f"\nexpected an error that contains {wanted!r}"
+    return replace(result, status="error", stage=error.stage, message=message)
+
+
+def execute(case: Case, settings: Settings) -> Execution:
+    """Never raises for anything that the case or its kernel does: that becomes the result."""
+    started, execution = time.perf_counter(), Execution(case, unstarted(case))
+    if case.problem:
+        return Execution(case, replace(execution.result, status="error", stage="case", message=case.problem))
+    if case.skip:
+        return Execution(case, unstarted(case, "skipped", case.skip))
+    try:
+        verdict = _Attempt(execution, prepare(case), settings).verdict()
+    except (AscendError, MemoryError) as caught:
+        error = caught if isinstance(caught, AscendError) else AscendError(f"out of memory: {caught}", "memory")
+        # Without its traceback, which would keep every tensor of the case alive.
+        execution.error = error.with_traceback(None)
+        execution.log = error.log if isinstance(error, ProcessError) else execution.log
+        result = _from_error(execution.result, case, error)
+    else:
+        if verdict is None:
+            message = f"expected an error that contains {case.expect['error']!r}, but the kernel ran"
+            result = replace(execution.result, status="failed", message=message)
+        else:
+            result = _from_verdict(execution.result, verdict)
+    execution.result = replace(result, duration=round(time.perf_counter() - started, 6))
+    return execution
