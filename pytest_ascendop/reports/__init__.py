@@ -1,0 +1,1 @@
+"""Reports: writing, reading, archiving and comparing them. Nothing here runs a case."""

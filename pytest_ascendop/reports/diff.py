@@ -1,0 +1,128 @@
+"""What changed between two reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..model import Json
+from .csv_report import rule_text
+from .document import figure
+from .environment import ENVIRONMENT_KEYS
+
+DEFAULT_FACTOR = 2.0
+
+HEADINGS = {
+    "newly_failing": "Newly failing",
+    "less_accurate": "Less accurate, though still passing",
+    "no_longer_run": "No longer run",
+    "fixed": "Fixed",
+    "more_accurate": "More accurate",
+    "added": "Added",
+    "incomparable": "Incomparable",
+    "still_failing": "Still failing",
+    "changed": "Changed rule, kernel or environment",
+}
+_REGRESSIONS = ("newly_failing", "less_accurate", "no_longer_run")
+_RAN, _FAILING = ("passed", "failed", "error"), ("failed", "error")
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    id: str
+    detail: str
+
+
+def has_regression(changes: list[Change]) -> bool:
+    return any(change.kind in _REGRESSIONS for change in changes)
+
+
+def _what_differs(old: Json, new: Json) -> str | None:
+    """Why the two results' errors cannot be compared."""
+    before, after = (
+        {x["name"]: (x["shape"], x["dtype"], x["digest"]) for x in result["inputs"]} for result in (old, new)
+    )
+    reached_inputs = all(result["inputs"] or result["status"] != "error" for result in (old, new))
+    if reached_inputs and before != after:
+        names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+        return f"the inputs changed: {', '.join(names)}"
+    if old.get("attrs", {}) != new.get("attrs", {}):
+        return f"the attributes changed from {old.get('attrs')} to {new.get('attrs')}"
+    return None
+
+
+def _accuracy(old: Json, new: Json, factor: float) -> Iterator[tuple[str, str]]:
+    earlier = {output["name"]: output for output in old["outputs"]}
+    for output in new["outputs"]:
+        previous = earlier.get(output["name"], {})
+        before, after = figure(previous.get("rmse")), figure(output.get("rmse"))
+        if before is None or after is None:
+            continue
+        floor = max(figure(side.get("rmse_floor")) or 0 for side in (previous, output))
+        times = f" ({after / before:.3g} times)" if before else ""
+        detail = f"{output['name']}: RMSE {before:.3g} → {after:.3g}{times}"
+        if after > factor * max(before, floor):
+            yield "less_accurate", detail
+        elif before > factor * max(after, floor):
+            yield "more_accurate", detail
+
+
+def _settings(result: Json) -> dict[str, str]:
+    kernel = result["kernel"] or {}
+    rules = {rule_text(output["rule"]) for output in result["outputs"] if "rule" in output} or {
+        rule_text(result["rule"])
+    }
+    return {
+        "rule": " and ".join(sorted(rules)),
+        "kernel": " ".join(filter(None, map(kernel.get, ("kind", "identity", "digest")))),
+        "soc": result.get("soc") or "",
+        "expect": str(result.get("expect", "pass")),
+        "output dtype": " ".join(output["dtype"] for output in result["outputs"]),
+    }
+
+
+def compare_results(old: Json | None, new: Json | None, factor: float) -> Iterator[tuple[str, str]]:
+    """Each change to one case, as (kind, detail)."""
+    if old is None or old["status"] not in _RAN:
+        if new is not None and new["status"] in _RAN:
+            yield "added", new["status"]
+        return
+    if new is None or new["status"] not in _RAN:
+        yield "no_longer_run", "absent" if new is None else " ".join((new["status"], new["message"])).strip()
+        return
+    headline = new["message"].partition("\n")[0]
+    if new["status"] in _FAILING:
+        yield "still_failing" if old["status"] in _FAILING else "newly_failing", headline
+    reason = _what_differs(old, new)
+    if reason:
+        yield "incomparable", f"{reason} ({old['status']} → {new['status']})"
+    elif new["status"] == "passed" and old["status"] in _FAILING:
+        yield "fixed", f"was: {old['message'].partition(chr(10))[0]}"
+    elif (
+        new["status"] == old["status"] == "passed" and new.get("expect", "pass") == old.get("expect", "pass") == "pass"
+    ):
+        yield from _accuracy(old, new, factor)
+    before, after = _settings(old), _settings(new)
+    for name in before:
+        if before[name] and after[name] and before[name] != after[name]:
+            yield "changed", f"{name}: {before[name]} → {after[name]}"
+
+
+def diff_reports(old: Json, new: Json, factor: float = DEFAULT_FACTOR) -> list[Change]:
+    before, after = ({result["id"]: result for result in report["results"]} for report in (old, new))
+    changes = [
+        Change("changed", "(environment)", f"{key}: {old['run'].get(key)} → {new['run'].get(key)}")
+        for key in ENVIRONMENT_KEYS
+        if old["run"].get(key) != new["run"].get(key)
+    ]
+    changes += [
+        Change("changed", "(run)", f"the {side} report is incomplete")
+        for side, report in (("old", old), ("new", new))
+        if not report["run"]["complete"]
+    ]
+    for case_id in sorted(before.keys() | after.keys()):
+        changes += [
+            Change(kind, case_id, x) for kind, x in compare_results(before.get(case_id), after.get(case_id), factor)
+        ]
+    return changes

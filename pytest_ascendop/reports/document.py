@@ -1,0 +1,39 @@
+"""The report as a JSON document."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from ..model import Json, Status
+from ..text.strict_json import one_line
+
+VERSION = 1
+STATUSES: tuple[str, ...] = get_args(Status)
+
+
+def summarise(statuses: Iterable[str]) -> Json:
+    counts = Counter(statuses)
+    return {"total": sum(counts.values()), **{status: counts[status] for status in STATUSES}}
+
+
+def report_of(run: Json, results: Iterable[Json]) -> Json:
+    ordered = sorted(results, key=lambda result: result["id"])
+    return {"version": VERSION, "run": run, "summary": summarise(x["status"] for x in ordered), "results": ordered}
+
+
+def json_text(run: Json, summary: Json, lines: Iterable[str]) -> str:
+    """One result to a line, which keeps a report small and its text diff meaningful."""
+    head = json.dumps({"version": VERSION, "run": run, "summary": summary}, ensure_ascii=False, indent=2)
+    return head[:-2] + ',\n  "results": [\n' + ",\n".join(lines) + "\n]\n}\n"
+
+
+def report_text(report: Json) -> str:
+    return json_text(report["run"], report["summary"], map(one_line, report["results"]))
+
+
+def figure(value: Any) -> float | None:
+    """A metric as a number. Strict JSON holds the non-finite ones as strings."""
+    return None if value is None else float(value)
