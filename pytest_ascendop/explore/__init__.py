@@ -1,0 +1,1 @@
+"""What reruns cases: search, triage, suite generation and fault coverage."""

@@ -1,0 +1,172 @@
+"""Which of the emulator's faults a set of cases would catch, and which cases could hardly fail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..assess import Judge
+from ..cases.build import resize
+from ..cases.load import load_cases
+from ..emulator.operator import operator_of
+from ..functions import BUNDLED, bundled_operators, load_function
+from ..kernels.spec import KernelRun, resolve_kernel
+from ..model import AscendError, Case, Settings
+from ..runner.budget import check_budget
+from ..runner.prepare import make_inputs, prepare_without_kernel
+from ..runner.run import launch_kernel
+from ..tensors.arrays import octets_of
+from ..tensors.dtypes import dtype_named
+from ..tensors.rounding import widen
+from ..verdict.float_limit import rms
+from .run import run_case
+from .variations import resizable, sizes_in, with_float_data
+
+_SETTINGS = Settings(diagnose=False)
+_RAGGED = (200, 209, 300, 77)
+
+
+@dataclass
+class Coverage:
+    """For one operator."""
+
+    op: str
+    caught_by: dict[str, list[str]] = field(default_factory=dict)
+    proposals: dict[str, Case] = field(default_factory=dict)
+    weak: dict[str, list[str]] = field(default_factory=dict)
+    unused: dict[str, str] = field(default_factory=dict)
+    """Cases that say nothing about the faults, each with the reason."""
+
+    @property
+    def survivors(self) -> list[str]:
+        return [fault for fault, cases in self.caught_by.items() if not cases]
+
+
+def faults_of(case: Case) -> Sequence[str]:
+    if case.op not in bundled_operators():
+        return ()
+    operator = operator_of(load_function(resolve_kernel("emulator", case).function, case.bases, "kernel"))
+    return operator.faults if operator else ()
+
+
+def _on_emulator(case: Case) -> Case:
+    return replace(case, kernel="emulator", benchmark=None, timeout=None, repeat=1)
+
+
+def _judge_of(case: Case) -> Judge:
+    check_budget(case, None)
+    return prepare_without_kernel(case).judge(make_inputs(case))
+
+
+def _weaknesses(case: Case, judge: Judge) -> Iterator[str]:
+    for name, spec in case.outputs.items():
+        zeros = np.zeros(spec.shape, dtype_named(spec.dtype).numpy)
+        if not zeros.size:
+            continue
+        comparison = judge.comparison(name, zeros)
+        if judge.passes(name, zeros):
+            yield f"an all-zero {name} would pass"
+        # A middling element, made wrong by the size of a typical one.
+        spoiled, target = comparison.rounded(comparison.exact).reshape(-1), comparison.target.reshape(-1)
+        place = np.argpartition(np.abs(target), target.size // 2)[target.size // 2 : target.size // 2 + 1]
+        step = max(abs(float(target[place[0]])), float(np.median(np.abs(target)))) or rms(target) or 1.0
+        step = step if comparison.dtype.is_float else max(step, 1.0)
+        spoiled[place] = comparison.rounded(
+            target[place] - np.copysign(step, widen(spoiled[place]) - (spec.dtype[0] in "ub") / 2)
+        )
+        if judge.passes(name, spoiled.reshape(spec.shape)):
+            yield f"one wrong element of {name} would pass"
+
+
+def _caught(case: Case, judge: Judge, faults: Iterable[str]) -> list[str]:
+    """Raises if the healthy emulator does not pass the case, since then a failure shows nothing."""
+    case = _on_emulator(case)
+    kernel = resolve_kernel("emulator", case)
+
+    def run(fault: str | None) -> KernelRun:
+        return launch_kernel(kernel, replace(case, fault=fault), judge.oracle.inputs, _SETTINGS)
+
+    def fails(faulty: KernelRun, healthy: KernelRun | None = None) -> bool:
+        return bool(faulty.findings) or any(
+            not (healthy and np.array_equal(octets_of(x), octets_of(healthy.outputs[name])))
+            and not judge.passes(name, x)
+            for name, x in faulty.outputs.items()
+        )
+
+    if fails(healthy := run(None)):
+        raise AscendError(f"the healthy emulator fails its rule, {judge.rule}")
+    if case.search:
+        return [x for x in faults if run_case(replace(case, fault=x), _SETTINGS).result.status == "failed"]
+    return [fault for fault in faults if fails(run(fault), healthy)]
+
+
+def _with_tensor(case: Case, group: str, position: int, **changes: object) -> Case:
+    specs = dict(getattr(case, group))
+    name = list(specs)[min(position, len(specs) - 1)]
+    return replace(case, **{group: {**specs, name: replace(specs[name], **changes)}})  # type: ignore[arg-type]
+
+
+def _candidates(source: Case | None, template: Case) -> Iterator[Case]:
+    """The user's own case, changed as little as may do; and then our demonstrations, under their rule."""
+    if source is not None:
+        signed = with_float_data(replace(resizable(source), search=None, reference=None), None)
+        names = sizes_in(signed.inputs.values(), signed)
+        is_large = [name for name in names if signed.dims[name] > 8 or len(names) <= 3]
+        ragged = resize(signed, {name: _RAGGED[axis % len(_RAGGED)] for axis, name in enumerate(is_large)})
+        yield from (signed, ragged, resize(signed, dict.fromkeys(names, 3)))
+        yield _with_tensor(ragged, "inputs", 1, transposed=True)
+        yield _with_tensor(ragged, "inputs", 1, format="NZ")
+        yield _with_tensor(ragged, "outputs", 0, format="ND_ALIGN")
+        yield _with_tensor(ragged, "outputs", 0, dtype="float16")
+    for case in load_cases(BUNDLED / "cases" / f"{template.op}.json", BUNDLED):
+        if case.fault is not None:
+            own = {key: getattr(template, key) for key in ("kernel", "rule", "source", "root")}
+            yield replace(case, fault=None, expect="pass", **own)
+
+
+def _propose(coverage: Coverage, source: Case | None, template: Case) -> None:
+    for candidate in _candidates(source, template):
+        wanted = [fault for fault in coverage.survivors if fault not in coverage.proposals]
+        if not wanted:
+            return
+        try:
+            caught = _caught(candidate, _judge_of(candidate), wanted)
+        except AscendError:
+            continue
+        note = f"Catches the emulator's {', '.join(caught)}."
+        for fault in caught:
+            coverage.proposals[fault] = replace(
+                candidate, name=f"catches_{caught[0]}", parameters="", note=note, marks=()
+            )
+
+
+def _why_unused(case: Case) -> str | None:
+    if case.skip:
+        return f"skipped: {case.skip}"
+    return "it expects a failure" if case.expect != "pass" or case.fault is not None else None
+
+
+def measure_coverage(cases: Sequence[Case], on_case: Callable[[], object] = lambda: None) -> list[Coverage]:
+    by_op: dict[str, Coverage] = {}
+    usable: dict[str, Case] = {}
+    for case in cases:
+        coverage = by_op.setdefault(case.op, Coverage(case.op, {fault: [] for fault in faults_of(case)}))
+        try:
+            if reason := _why_unused(case):
+                raise AscendError(reason)
+            with np.errstate(all="ignore"):
+                judge = _judge_of(case)
+                if weaknesses := [] if case.search else list(_weaknesses(case, judge)):
+                    coverage.weak[case.id] = weaknesses
+            for fault in _caught(case, judge, coverage.caught_by) if coverage.caught_by else ():
+                coverage.caught_by[fault].append(case.id)
+            usable.setdefault(case.op, case)
+        except AscendError as error:
+            coverage.unused[case.id] = str(error)
+        on_case()
+    for op, coverage in by_op.items():
+        if coverage.survivors:
+            _propose(coverage, usable.get(op), usable.get(op) or next(case for case in cases if case.op == op))
+    return list(by_op.values())

@@ -1,0 +1,169 @@
+"""Looks for sizes, seeds and data at which a kernel fails, and shrinks them."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any
+
+import hypothesis
+from hypothesis import strategies as st
+
+from ..cases.build import resize
+from ..cases.load import where
+from ..cases.ranges import MAX_ELEMENTS, size_ranges
+from ..model import AscendError, Case, Settings
+from ..runner.run import KERNEL_STAGES, Execution, execute
+from ..strategies import data_specs, seeds, sizes
+from ..tensors.dtypes import dtype_named
+from ..text.wording import counted
+from .variations import is_recorded, largest_tensor, why_sizes_are_fixed, with_data, within_cap
+
+_SWEEP = 32
+_SHRINK_RUNS, _SCAN_RUNS, _SCAN_WIDTH = 100, 1500, 600
+_HANGS = 8
+
+
+@dataclass(frozen=True)
+class _Point:
+    sizes: tuple[int, ...]
+    seed_offset: int = 0
+    data: str = "null"
+    """As JSON, so that a point can be a key."""
+
+
+class _Unrunnable(Exception):
+    """The case itself is at fault, so no size would tell anything about the kernel."""
+
+
+class _Search:
+    def __init__(self, case: Case, settings: Settings) -> None:
+        self.case, self.settings, self.ranges = case, settings, size_ranges(case.search)
+        self.outcomes: dict[_Point, bool] = {}
+        self.first: Execution | None = None
+        self.failure: tuple[_Point, Execution] | None = None
+        self.examples, self.runs_left, self.hangs_left = 0, _SHRINK_RUNS, _HANGS
+
+    def at(self, point: _Point) -> Case:
+        """Data that the case sets is kept: it may be the only data that the operator is defined for."""
+        case, data = resize(self.case, dict(zip(self.ranges, point.sizes, strict=True))), json.loads(point.data)
+        case = with_data(case, lambda spec: spec.data or (data if dtype_named(spec.dtype).is_float else None))
+        return replace(case, seed=case.seed + point.seed_offset, search=None)
+
+    def fitted(self, point: _Point) -> _Point:
+        dims = within_cap(self.case, dict(zip(self.ranges, point.sizes, strict=True)), self.ranges)
+        return replace(point, sizes=tuple(dims.values()))
+
+    def fails(self, point: _Point) -> bool:
+        """After the first failure only the same kind counts, and only while the budget for shrinking lasts."""
+        if point in self.outcomes:
+            return self.outcomes[point]
+        if self.failure and min(self.runs_left, self.hangs_left) <= 0:
+            return False
+        execution = execute(replace(self.at(point), expect="pass"), replace(self.settings, diagnose=False))
+        result = execution.result
+        self.first = self.first or execution
+        if self.failure:
+            self.runs_left, self.hangs_left = self.runs_left - 1, self.hangs_left - (result.stage == "timeout")
+            earlier = self.failure[1].result
+            self.outcomes[point] = (result.status, result.stage) == (earlier.status, earlier.stage)
+        else:
+            self.examples += 1
+            self.outcomes[point] = result.status != "passed"
+        if self.outcomes[point] and (not self.failure or sum(point.sizes) <= sum(self.failure[0].sizes)):
+            self.failure = (point, execution)
+            if result.status == "error" and result.stage not in KERNEL_STAGES:
+                raise _Unrunnable
+        return self.outcomes[point]
+
+    def sweep(self) -> Iterator[_Point]:
+        """Consecutive middling sizes, so that every length of tail is tried whatever Hypothesis draws."""
+        for step in range(max(1, min(_SWEEP, self.settings.examples // 3))):
+            places = (min(len(sizes) // 2, 256) + step + 5 * axis for axis, sizes in enumerate(self.ranges.values()))
+            chosen = (sizes[place % len(sizes)] for place, sizes in zip(places, self.ranges.values(), strict=True))
+            yield self.fitted(_Point(tuple(chosen)))
+
+    def draw(self) -> None:
+        every = st.tuples(*(sizes(r[0], r[-1], multiple_of=r.step) for r in self.ranges.values()))
+        points = st.builds(_Point, every, seeds(), data_specs().map(json.dumps)).map(self.fitted)
+        limits = hypothesis.settings(
+            max_examples=self.settings.examples - self.examples,
+            database=None,
+            deadline=None,
+            derandomize=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        random = Random(f"{self.settings.search_seed}/{self.case.seed}")
+        with contextlib.suppress(hypothesis.errors.NoSuchExample, _Unrunnable):
+            hypothesis.find(points, self.fails, settings=limits, random=random)
+
+    def scan(self, point: _Point) -> _Point:
+        """Hypothesis halves a size, and so steps over a failure that needs a particular remainder."""
+        self.runs_left, width = _SCAN_RUNS, 1
+        while True:
+            before = point
+            for axis, allowed in enumerate(self.ranges.values()):
+                below = allowed[: allowed.index(point.sizes[axis])]
+                # The lowest sizes one by one, and then ever nearer to the present one.
+                tried = [
+                    *below[:width],
+                    *(below[-(len(below) >> n)] for n in range(1, len(below).bit_length()) if width > 1),
+                ]
+                smaller = (replace(point, sizes=(*point.sizes[:axis], n, *point.sizes[axis + 1 :])) for n in tried)
+                point = next(filter(self.fails, smaller), point)
+            for plainer in ({"data": "null"}, {"seed_offset": 0}):
+                changes: Any = plainer
+                point = replace(point, **changes) if self.fails(replace(point, **changes)) else point
+            if point == before and width > 1:
+                return point
+            width = _SCAN_WIDTH
+
+    def run(self) -> _Point | None:
+        with contextlib.suppress(_Unrunnable):
+            if not any(map(self.fails, self.sweep())) and self.examples < self.settings.examples:
+                self.draw()
+            if self.failure and self.failure[1].result.stage in (None, *KERNEL_STAGES):
+                return self.scan(self.failure[0])
+        return self.failure[0] if self.failure else None
+
+
+def _obstacle(case: Case) -> str | None:
+    recorded = next((name for name, spec in case.inputs.items() if is_recorded(spec)), None)
+    cap = (case.search or {}).get(MAX_ELEMENTS)
+    if cap and largest_tensor(case) > cap:
+        return f"even the smallest sizes give a tensor of more than {MAX_ELEMENTS} = {cap}"
+    return why_sizes_are_fixed(case) or (recorded and f"the values of {recorded} are given, so its size is fixed")
+
+
+def search(case: Case, settings: Settings) -> Execution:
+    """The minimal failure, diagnosed, or else the first example."""
+    started, hunt = time.perf_counter(), _Search(case, settings)
+    try:
+        if obstacle := _obstacle(case):
+            raise AscendError(obstacle)
+        point = hunt.run()
+    except AscendError as error:
+        return execute(replace(case, problem=f"{where(case)}: search: {error}"), settings)
+    assert hunt.first is not None
+    execution = hunt.first
+    if point or case.expect != "pass":
+        execution = execute(replace(hunt.at(point) if point else hunt.first.case, expect=case.expect), settings)
+    if hunt.failure and case.expect == "pass" and execution.result.status == "passed":
+        execution = hunt.failure[1]
+        execution.result = replace(execution.result, notes=[*execution.result.notes, "it passed when run again"])
+    message = execution.result.message
+    if point:
+        dims = ", ".join(f"{name}={execution.case.dims[name]}" for name in hunt.ranges)
+        message += (
+            f"\n  search: found after {counted(hunt.examples, 'example')}; shrunk to {dims}, seed {execution.case.seed}"
+        )
+    summary = {"examples": hunt.examples, "seed": settings.search_seed, "found": point is not None}
+    duration = round(time.perf_counter() - started, 6)
+    execution.result = replace(execution.result, message=message, search=summary, duration=duration)
+    return execution

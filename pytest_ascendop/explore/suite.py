@@ -1,0 +1,135 @@
+"""From one case's tensors, a suite of regular, boundary, special-value and precision-sensitive cases."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..cases.ranges import MAX_ELEMENTS, size_ranges
+from ..cases.write import case_entry, document_of
+from ..model import AscendError, Case, Json, TensorSpec
+from ..tensors.dtypes import dtype_named
+from .variations import resizable, sizes_in, why_data_is_fixed, why_sizes_are_fixed, within_cap
+
+_DEFAULT_CAP = 1 << 22
+_DEFAULT_RANGE = range(1, 1 << 20)
+_TAILS = (1, 15, 16, 17, 129, 257)
+_RAGGED = (131, 200, 259, 77, 45)
+_DEEP = 4096
+
+
+class _Sizes:
+    """Turns wishes for sizes into the nearest that the case's constraints allow."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = replace(case, search={MAX_ELEMENTS: _DEFAULT_CAP, **(case.search or {})})
+        self.names = (
+            [] if why_sizes_are_fixed(case) else sizes_in([*case.inputs.values(), *case.outputs.values()], case)
+        )
+        self.ranges = {name: size_ranges(case.search).get(name, _DEFAULT_RANGE) for name in self.names}
+        summed = [name for name in self.names if name not in sizes_in(case.outputs.values(), case)]
+        self.summed = sorted(summed, key=case.dims.__getitem__)[-1:] or self.names[-1:]
+        # A size that the case keeps small is a batch or a count, which is never tile-sized.
+        self.small = [name for name in self.names if case.dims[name] <= 8 < max(case.dims.values())]
+
+    def near(self, wish: Callable[[int, str], int]) -> Json:
+        def nearest(allowed: range, size: int) -> int:
+            return allowed[min(max(round((size - allowed[0]) / allowed.step), 0), len(allowed) - 1)]
+
+        dims = {name: nearest(self.ranges[name], wish(axis, name)) for axis, name in enumerate(self.names)}
+        return within_cap(self.case, dims, self.ranges)
+
+    def all(self, size: Callable[[int], int], **own: int) -> Json:
+        return self.near(
+            lambda axis, name: own.get(name) or (self.case.dims[name] if name in self.small else size(axis))
+        )
+
+
+def _rows(rows: Sequence[Json]) -> Json:
+    unique = list({tuple(row.items()): row for row in rows if row}.values())
+    return {"dims": unique if len(unique) > 1 else unique[0]} if unique else {}
+
+
+def _data(case: Case, choose: Callable[[TensorSpec], Any]) -> Json:
+    chosen = {name: {"data": data} for name, spec in case.inputs.items() if (data := choose(spec))}
+    return {"inputs": chosen} if chosen else {}
+
+
+def _entries(case: Case, sizes: _Sizes) -> Iterator[tuple[str, str, Json]]:
+    floats = [spec for spec in case.inputs.values() if dtype_named(spec.dtype).is_float]
+
+    def of_floats(data: Json) -> Json:
+        return _data(case, lambda spec: spec in floats and data)
+
+    def filled(value: int) -> Json:
+        """Integers with data of their own may be indices, and keep it."""
+        return _data(case, lambda spec: (spec in floats or not spec.data) and {"fill": value})
+
+    def sprinkled(values: list[Any], dtypes: Sequence[str] | None = None) -> Json:
+        first = floats[0] if floats and (dtypes is None or floats[0].dtype in dtypes) else None
+        return _data(case, lambda spec: spec is first and {**(spec.data or {}), "sprinkle": values})
+
+    ragged = _rows([sizes.all(lambda axis: _RAGGED[axis % len(_RAGGED)])])
+    small = _rows([sizes.all(lambda axis: 33 + 16 * axis)])
+    deep = _rows([sizes.all(lambda axis: 16, **dict.fromkeys(sizes.summed, _DEEP))])
+    given = sizes.near(lambda axis, name: case.dims[name])
+    yield "regular", "sizes", _rows([given, sizes.all(lambda axis: 64), sizes.all(lambda axis: 128 << axis % 3)])
+    varied = [("regular", "both_signs", small, of_floats({"uniform": [-5, 5]}))]
+    if sizes.names:
+        tails = [
+            sizes.all(lambda axis: 32, **{name: n})
+            for name in sizes.names
+            for n in _TAILS[: 2 if name in sizes.small else None]
+        ]
+        yield "boundary", "smallest", _rows([sizes.near(lambda axis, name: 1), sizes.near(lambda axis, name: 2 + axis)])
+        yield "boundary", "tails", _rows(tails)
+        yield "boundary", "ragged", {**ragged, **of_floats({"uniform": [-1, 1]})}
+        yield "precision", "deep", deep
+    varied += [
+        ("special", "zeros", small, filled(0)),
+        ("special", "ones", small, filled(1)),
+        ("special", "nan", small, sprinkled(["nan"])),
+        ("special", "infinity", small, sprinkled(["inf", "-inf"], ("float16", "bfloat16", "float32"))),
+        ("special", "tiny", small, sprinkled(["tiny", 0])),
+        # A wider type's largest value overflows the float32 arithmetic of a correct kernel.
+        ("special", "extremes", small, sprinkled(["max", "min"], ("float16",))),
+        ("precision", "same_sign", deep, of_floats({"uniform": [0.5, 1]})),
+        ("precision", "cancellation", deep, of_floats({"uniform": [0.9, 1], "signed": True})),
+        ("precision", "wide_range", small, of_floats({"log_uniform": [0.001, 10], "signed": True})),
+    ]
+    yield from ((kind, name, {**dims, **data}) for kind, name, dims, data in varied if data)
+
+
+def _name_types(defaults: Json, expansions: Sequence[Case]) -> None:
+    """Keeps every dtype of the source case, by pointing each tensor at the type that it follows."""
+    rows = list({tuple(case.types.items()): dict(case.types) for case in expansions}.values())
+    if len(rows) < 2:
+        return
+    defaults["types"] = rows
+    for group in ("inputs", "outputs"):
+        for name, entry in defaults[group].items():
+            followed = (
+                key for key in rows[0] if all(getattr(x, group)[name].dtype == x.types.get(key) for x in expansions)
+            )
+            entry["dtype"] = next(followed, entry["dtype"])
+
+
+def suite_document(expansions: Sequence[Case], constraints: Mapping[str, Any]) -> Json:
+    """`expansions` are those of one case. `constraints` has the form of `search`, and adds to the case's."""
+    source = expansions[0]
+    if reason := why_data_is_fixed(source):
+        raise AscendError(f"no suite can be made from {source.id}: {reason}")
+    case = resizable(source) if not why_sizes_are_fixed(source) else source
+    if unknown := sorted(size_ranges(constraints).keys() - case.dims.keys()):
+        raise AscendError(f"{source.id} has no size {unknown[0]!r}. Accepted: {', '.join(case.dims)}")
+    case = replace(case, search={**(case.search or {}), **constraints})
+    # A searched case has no sizes of its own, only the smallest that it allows.
+    case = replace(case, dims={**case.dims, **{name: r[len(r) // 2] for name, r in size_ranges(source.search).items()}})
+    defaults = case_entry(replace(case, search=None, fault=None, expect="pass", note="", marks=()))
+    del defaults["name"]
+    _name_types(defaults, expansions)
+    order = ("regular", "boundary", "special", "precision")
+    entries = sorted(_entries(case, _Sizes(case)), key=lambda entry: order.index(entry[0]))
+    named = [{"name": f"{source.name}_{kind}_{name}", "marks": [kind], **entry} for kind, name, entry in entries]
+    return document_of(case.op, named, defaults)

@@ -1,0 +1,77 @@
+"""Small changes to a case, and what stops a case from being changed."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..cases.build import resize
+from ..cases.ranges import MAX_ELEMENTS
+from ..kernels.command import has_fixed_shapes
+from ..model import Case, TensorSpec
+from ..tensors.dtypes import dtype_named
+
+
+def why_data_is_fixed(case: Case) -> str | None:
+    if isinstance(case.kernel, Mapping) and "files" in case.kernel:
+        return "the kernel is a recorded output, which cannot be run again"
+    if isinstance(case.reference, Mapping):
+        return "the reference is a golden file, which fits only these inputs"
+    return None
+
+
+def why_sizes_are_fixed(case: Case) -> str | None:
+    return why_data_is_fixed(case) or ("the kernel has fixed_shapes" if has_fixed_shapes(case.kernel) else None)
+
+
+def is_recorded(spec: TensorSpec) -> bool:
+    return bool(spec.data and ("file" in spec.data or "values" in spec.data))
+
+
+def with_data(case: Case, choose: Callable[[TensorSpec], Any]) -> Case:
+    return replace(case, inputs={name: replace(spec, data=choose(spec)) for name, spec in case.inputs.items()})
+
+
+def with_float_data(case: Case, data: Any) -> Case:
+    return with_data(case, lambda spec: data if dtype_named(spec.dtype).is_float else spec.data)
+
+
+def sizes_in(specs: Iterable[TensorSpec], case: Case) -> list[str]:
+    """The dims that these tensors' shapes use."""
+    words = {word for spec in specs for size in spec.sizes for word in re.findall(r"\w+", str(size))}
+    return [name for name in case.dims if name in words]
+
+
+def resizable(case: Case) -> Case:
+    """The case with nothing that ties it to its sizes. If it has no dims, equal sizes get one name."""
+    tiling = {key: x for key, x in case.tiling.items() if key.startswith(("base", "step", "depth", "db", "iterate"))}
+    case = replace(with_data(case, lambda spec: None if is_recorded(spec) else spec.data), tiling=tiling)
+    specs = [*case.inputs.values(), *case.outputs.values()]
+    if sizes_in(specs, case):
+        return case
+    names = {size: f"D{i}" for i, size in enumerate(dict.fromkeys(n for x in specs for n in x.shape if n > 1))}
+
+    def named(group: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
+        return {key: replace(x, sizes=tuple(names.get(n, n) for n in x.shape)) for key, x in group.items()}
+
+    dims = {**case.dims, **{name: size for size, name in names.items()}}
+    return replace(case, dims=dims, inputs=named(case.inputs), outputs=named(case.outputs))
+
+
+def largest_tensor(case: Case) -> int:
+    return max(math.prod(spec.shape) for spec in (*case.inputs.values(), *case.outputs.values()))
+
+
+def within_cap(case: Case, dims: Mapping[str, int], ranges: Mapping[str, range]) -> dict[str, int]:
+    """`dims`, with the largest cut down until no tensor has more elements than the case's `search` allows."""
+    cap, fitted = (case.search or {}).get(MAX_ELEMENTS), dict(dims)
+    while cap and largest_tensor(resize(case, fitted)) > cap:
+        shrinkable = [name for name in fitted if name in ranges and fitted[name] > ranges[name][0]]
+        if not shrinkable:
+            break
+        name = max(shrinkable, key=fitted.__getitem__)
+        fitted[name] = ranges[name][ranges[name].index(fitted[name]) // 2]
+    return fitted
