@@ -1,0 +1,47 @@
+"""ascendop compare"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from ..functions import locate
+from ..model import AscendError, Case
+from ..tensors.dtypes import dtype_named
+from ..tensors.files import describes_itself
+from ..tensors.layouts import format_named
+from .judging import add_judging_arguments, judge_files
+from .tensor_arguments import TensorArgument, describe, parse_shape
+
+_NO_INPUTS = "There are no inputs to measure a float limit from; 'ascendop check' takes them, and judges more exactly."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("output", help="the kernel's output: .bin, .npy, .npz, .safetensors or .pt")
+    parser.add_argument("golden", help="what it should be")
+    parser.add_argument("--dtype", help="the output's dtype, and a .bin golden's")
+    parser.add_argument("--shape", help="the logical shape, such as 1024x640; without it a .bin is flat")
+    parser.add_argument("--format", default="ND", help="ND, NZ or ND_ALIGN; padding is not compared")
+    add_judging_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    dtype, shape = (
+        arguments.dtype and dtype_named(arguments.dtype).name,
+        arguments.shape and parse_shape(arguments.shape),
+    )
+    output = TensorArgument("y", arguments.output, dtype, shape, format_named(arguments.format))
+    if dtype is None and not describes_itself(arguments.output):
+        raise AscendError(f"{arguments.output} does not say what it holds; give --dtype")
+    if shape is None and describes_itself(arguments.golden):
+        shape = describe(replace(output, path=arguments.golden), "y", "output").shape
+    elif shape is None and not describes_itself(arguments.output):
+        size = locate(arguments.golden, [Path.cwd()], "reference").stat().st_size
+        if not size or size % dtype_named(str(dtype)).itemsize or output.format != "ND":
+            problem = f"{arguments.golden} has {size} bytes, which is no number of {dtype} elements"
+            raise AscendError(problem if output.format == "ND" else f"--format {output.format} needs --shape")
+        shape = (size // dtype_named(str(dtype)).itemsize,)
+    files = {"kernel": {"files": {"y": arguments.output}}, "reference": {"files": {"y": arguments.golden}}}
+    case = Case("compare", "compare", outputs={"y": describe(output, "y", "output", shape)}, **files)  # type: ignore[arg-type]
+    return judge_files(case, arguments, _NO_INPUTS if arguments.rule else None)

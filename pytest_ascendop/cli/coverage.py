@@ -1,0 +1,106 @@
+"""ascendop coverage"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from tqdm import tqdm
+
+from ..cases.write import case_entry, document_of, relocated, save_document
+from ..explore.coverage import Coverage, measure_coverage
+from ..model import AscendError, Json
+from ..text.strict_json import readable
+from ..text.wording import printable
+from .output import add_force_flag, add_json_flag, print_json, refuse_overwrite, table
+from .selection import add_overrides, apply_overrides, require_valid, select
+
+_CASES_NAMED = 2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", help="case files or folders (default: cases)")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT.json|DIR",
+        help="write the proposed cases; a folder gets a file for each operator",
+    )
+    parser.add_argument("--large", action="store_true", help="include the cases marked large")
+    add_overrides(parser, kernel=False)
+    add_force_flag(parser)
+    add_json_flag(parser)
+
+
+def _proposed(coverage: Coverage, anchor: Path | None = None) -> Json | None:
+    cases = {
+        case.name: relocated(case, anchor or case.root, always_relative=True) for case in coverage.proposals.values()
+    }
+    return document_of(coverage.op, list(map(case_entry, cases.values()))) if cases else None
+
+
+def _fault_row(coverage: Coverage, fault: str) -> tuple[str, str, str]:
+    labels = [case_id.partition("/")[2] for case_id in coverage.caught_by[fault]]
+    if labels:
+        more = f" and {len(labels) - _CASES_NAMED} more" * (len(labels) > _CASES_NAMED)
+        return fault, "caught", ", ".join(labels[:_CASES_NAMED]) + more
+    proposal = coverage.proposals.get(fault)
+    return (
+        fault,
+        "MISSED",
+        f"proposed: {proposal.name}" if proposal else "no case that was tried catches it under this rule",
+    )
+
+
+def _print(coverage: Coverage, *, with_cases: bool) -> None:
+    total = len(coverage.caught_by)
+    if total:
+        print(f"{coverage.op}: the cases catch {total - len(coverage.survivors)} of the emulator's {total} faults")
+        print(table(("fault", "", "by"), (_fault_row(coverage, fault) for fault in coverage.caught_by)))
+    else:
+        print(f"{coverage.op}: there is no emulator to commit faults, so only weak cases are looked for")
+    for case_id, weaknesses in coverage.weak.items():
+        print(printable(f"weak: {case_id}: {'; '.join(weaknesses)}"))
+    by_reason: dict[str, list[str]] = {}
+    for case_id, reason in coverage.unused.items():
+        by_reason.setdefault(reason.partition("\n")[0], []).append(case_id)
+    for reason, ids in by_reason.items():
+        print(printable(f"not used: {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}: {reason}"))
+    if with_cases and (document := _proposed(coverage)):
+        print(f"Proposed cases, each seen to catch its faults (-o writes them):\n{readable(document)}")
+    print()
+
+
+def _save(coverages: list[Coverage], output: Path, force: bool) -> list[Path]:
+    wanting = [coverage for coverage in coverages if coverage.proposals]
+    if output.suffix == ".json" and len(wanting) > 1:
+        raise AscendError(f"{len(wanting)} operators have proposals, and a case file is for one; give -o a folder")
+    paths = [output if output.suffix == ".json" else output / f"{x.op}_proposed.json" for x in wanting]
+    for coverage, path in zip(wanting, paths, strict=True):
+        refuse_overwrite(path, force)
+        save_document(path, _proposed(coverage, path.absolute().parent) or {})
+    return paths
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cases = apply_overrides(select(arguments.paths), arguments)
+    require_valid(cases)
+    cases = [case for case in cases if arguments.large or "large" not in case.marks]
+    with tqdm(total=len(cases), unit="case", delay=2, leave=False, disable=None) as progress:
+        coverages = measure_coverage(cases, progress.update)
+    if len(cases) == sum(len(coverage.unused) for coverage in coverages) and not any(x.caught_by for x in coverages):
+        reasons = [f"{key}: {why}" for coverage in coverages for key, why in coverage.unused.items()]
+        raise AscendError("\n".join(["no case can be examined", *reasons[:10]]))
+    if arguments.json:
+        keys = ("op", "caught_by", "survivors", "weak", "unused")
+        print_json(
+            {"operators": [{**{key: getattr(x, key) for key in keys}, "proposed": _proposed(x)} for x in coverages]}
+        )
+    else:
+        for coverage in coverages:
+            _print(coverage, with_cases=arguments.output is None)
+    for path in _save(coverages, arguments.output, arguments.force) if arguments.output else ():
+        if not arguments.json:
+            print(f"Wrote the proposed cases to {path}.")
+    return int(any(coverage.survivors for coverage in coverages))

@@ -1,0 +1,52 @@
+"""ascendop gen"""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from ..model import AscendError
+from ..replay import CASE_FILE, export_case
+from ..runner.budget import check_budget
+from ..runner.prepare import prepare_without_kernel
+from ..text.wording import printable, slug
+from .output import add_force_flag, refuse_overwrite
+from .selection import CASE_HELP, require_valid, select
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cases", nargs="+", metavar="CASE", help=CASE_HELP)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("generated"),
+        metavar="DIR",
+        help="with several cases, each gets a folder in it (default: %(default)s)",
+    )
+    add_force_flag(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    chosen = select(arguments.cases)
+    require_valid(chosen)
+    cases = [
+        x for x in chosen if len(chosen) == 1 or not (x.skip or x.search or x.expect != "pass" or "large" in x.marks)
+    ]
+    if not cases or not cases[0].outputs:
+        raise AscendError("every case is skipped, large, a search or expected to fail; name one as FILE.json::NAME")
+    folders = [arguments.output / slug(case.id) if len(chosen) > 1 else arguments.output for case in cases]
+    for folder in folders:
+        refuse_overwrite(folder / "input", arguments.force)
+        refuse_overwrite(folder / "output", arguments.force)
+        refuse_overwrite(folder / CASE_FILE, arguments.force)
+    for case, folder in zip(cases, folders, strict=True):
+        check_budget(case, None)
+        returned = export_case(folder, replace(prepare_without_kernel(case), case=case))
+        print(f"{printable(case.id)}: {folder}; the kernel should write {', '.join(returned)} there")
+    if len(cases) < len(chosen):
+        print(f"Left out {len(chosen) - len(cases)} that are skipped, large, searches or expected to fail.")
+    print(f"To judge what comes back: pytest --ascend-cases {shlex.quote(str(arguments.output))}")
+    return 0

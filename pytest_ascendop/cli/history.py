@@ -1,0 +1,61 @@
+"""ascendop history"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import astuple, fields
+from pathlib import Path
+
+from ..cases.discover import project_root
+from ..model import AscendError
+from ..reports.csv_report import csv_text, save_csv
+from ..reports.history import ALL_CASES, Point, history
+from ..reports.history_plot import history_svg
+from ..reports.read import archived_runs
+from ..text.files import write_atomically
+from ..text.wording import suggestion
+from .diff import add_factor
+from .output import add_json_flag, print_json, table
+
+_ALL_ROWS_UP_TO = 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("archive", nargs="?", type=Path, help="(default: reports/archive)")
+    parser.add_argument("--op", help="only this operator")
+    parser.add_argument("--case", default="", metavar="TEXT", help="only the cases whose ID has this text")
+    parser.add_argument("--csv", type=Path, metavar="FILE.csv", help="write every case in every run")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw each case's RMSE")
+    add_factor(parser)
+    add_json_flag(parser)
+
+
+def _row(point: Point) -> tuple[object, ...]:
+    figures = (None if value is None else f"{value:.3g}" for value in (point.rmse, point.limit_used))
+    name = f"{point.op} {ALL_CASES}" if point.id == ALL_CASES else point.id
+    return name, point.run, point.started, (point.git_commit or "")[:8], point.status, *figures, point.change
+
+
+def run(arguments: argparse.Namespace) -> int:
+    archive = arguments.archive or project_root(Path.cwd()) / "reports/archive"
+    if not archive.exists():
+        raise AscendError(f"{archive}: no such folder; 'pytest --ascend-cases --ascend-archive' keeps a run there")
+    if arguments.plot and arguments.plot.suffix.lower() != ".svg":
+        raise AscendError(f"--plot: found {arguments.plot}; the plot is an SVG, so end its name with .svg")
+    every = history(archived_runs(archive), arguments.rmse_factor)
+    points = [x for x in every if arguments.op in (None, x.op) and arguments.case in x.id]
+    if not points:
+        raise AscendError(f"no archived case matches; {suggestion(arguments.op or '', {x.op for x in every})}")
+    if arguments.csv:
+        save_csv(arguments.csv, csv_text([field.name for field in fields(Point)], map(astuple, points)))
+    if arguments.plot:
+        write_atomically(arguments.plot, history_svg(points))
+    if arguments.json:
+        print_json(points)
+        return 0
+    changed = {point.id for point in points if point.change} | {ALL_CASES}
+    shown = points if len(points) <= _ALL_ROWS_UP_TO or arguments.case else [x for x in points if x.id in changed]
+    print(table(("case", "run", "started", "commit", "status", "RMSE", "limit used", "change"), map(_row, shown)))
+    if len(shown) < len(points):
+        print("Cases that never changed are left out; --case or --csv shows them.")
+    return 0

@@ -1,0 +1,68 @@
+"""How commands find the cases that their arguments name."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..cases.discover import case_files, project_root
+from ..cases.load import load_cases, refuse_duplicates
+from ..model import AscendError, Case
+from ..runner.prepare import overridden, parse_kernel_option
+from ..text.wording import suggestion
+from ..verdict.rules import parse_rule
+
+CASE_HELP = "FILE.json, FILE.json::NAME, or the ID of a case in cases/"
+
+
+def add_overrides(parser: argparse.ArgumentParser, *, kernel: bool = True) -> None:
+    parser.add_argument("--rule", metavar="NAME[:key=value,...]", help="use this rule instead of the cases' own")
+    if kernel:
+        parser.add_argument("--kernel", metavar="SPEC", help="use this kernel: emulator, path.py:function or JSON")
+
+
+def apply_overrides(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
+    rule, text = arguments.rule and str(parse_rule(arguments.rule)), getattr(arguments, "kernel", None)
+
+    def kernel_for(case: Case) -> object:
+        return text and parse_kernel_option(text.removeprefix(f"{case.op}="), [Path.cwd(), case.root], case.root)
+
+    return [overridden(case, kernel_for(case), rule) for case in cases]
+
+
+def _in_paths(paths: Sequence[Path], root: Path) -> list[Case]:
+    files = dict.fromkeys(case_files(paths, root))
+    return list(refuse_duplicates(case for path in files for case in load_cases(path, root)))
+
+
+def _named(cases: Sequence[Case], name: str) -> list[Case]:
+    chosen = [case for case in cases if name in (case.id, case.label, case.name, f"{case.op}/{case.name}")]
+    if chosen:
+        return chosen
+    require_valid([case for case in cases if not case.op])
+    known = list(dict.fromkeys(case.name for case in cases))
+    raise AscendError(f"no file or case {name!r}; {suggestion(name.rpartition('/')[2], known)[:400]}")
+
+
+def select(addresses: Sequence[str]) -> list[Case]:
+    """With no address, every case in cases/."""
+    root = project_root(Path(addresses[0].partition("::")[0]) if addresses else Path.cwd())
+    if all(os.path.exists(address) for address in addresses):
+        cases = _in_paths([Path(address) for address in addresses] or [root / "cases"], root)
+    else:
+        cases = []
+        for address in addresses:
+            path, _, name = address.partition("::")
+            is_id = not name and not os.path.exists(path) and not path.endswith(".json") and (root / "cases").is_dir()
+            found = _in_paths([root / "cases" if is_id else Path(path)], root)
+            cases += _named(found, address if is_id else name) if is_id or name else found
+    if not cases:
+        raise AscendError(f"no case file in {', '.join(addresses) or 'cases'}")
+    return cases
+
+
+def require_valid(cases: Sequence[Case]) -> None:
+    if problems := list(dict.fromkeys(case.problem for case in cases if case.problem)):
+        raise AscendError("\n".join(problems[:20]))

@@ -1,0 +1,66 @@
+"""ascendop suite"""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from ..cases.load import cases_of
+from ..cases.ranges import MAX_ELEMENTS
+from ..cases.write import relocated, save_document
+from ..explore.suite import suite_document
+from ..model import AscendError, Json
+from ..text.strict_json import readable
+from ..text.wording import counted
+from .output import add_force_flag, refuse_overwrite
+from .selection import CASE_HELP, require_valid, select
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", metavar="CASEFILE", help=f"{CASE_HELP}; of several, the first")
+    parser.add_argument("-o", "--output", metavar="OUT.json", help="'-' prints it (default: CASEFILE_suite.json)")
+    parser.add_argument(
+        "--size",
+        action="append",
+        default=[],
+        metavar="K=LOW:HIGH[:MULTIPLE]",
+        help="limit a size, as the case's search can too",
+    )
+    parser.add_argument("--max-elements", type=int, metavar="N", help="of any one tensor (default: 4194304)")
+    add_force_flag(parser)
+
+
+def _constraints(arguments: argparse.Namespace) -> Json:
+    constraints: Json = {MAX_ELEMENTS: arguments.max_elements} if arguments.max_elements else {}
+    for text in arguments.size:
+        match = re.fullmatch(r"(\w+)=(\d{1,12}):(\d{1,12})(?::([1-9]\d{0,11}))?", text)
+        if match is None:
+            raise AscendError(f"--size: found {text!r}; expected NAME=LOW:HIGH or NAME=LOW:HIGH:MULTIPLE")
+        constraints[match[1]] = {"range": [int(match[2]), int(match[3])], "multiple_of": int(match[4] or 1)}
+    return constraints
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cases = select([arguments.case])
+    first = next((case for case in cases if not case.skip), cases[0])
+    expansions = [case for case in cases if (case.source, case.name) == (first.source, first.name)]
+    require_valid(expansions)
+    if not first.outputs or first.source is None:
+        raise AscendError(f"{first.id} has no tensors: {first.skip}")
+    target = (
+        first.source.with_name(f"{first.source.stem}_suite.json")
+        if arguments.output in (None, "-")
+        else Path(arguments.output)
+    )
+    moved = [relocated(case, target.absolute().parent, always_relative=True) for case in expansions]
+    document = suite_document(moved, _constraints(arguments))
+    written = cases_of(document, target.absolute(), first.root)
+    require_valid(written)
+    if arguments.output == "-":
+        print(readable(document))
+        return 0
+    refuse_overwrite(target, arguments.force)
+    save_document(target, document)
+    print(f"Wrote {len(document['cases'])} entries, which expand to {counted(len(written), 'case')}, to {target}.")
+    return 0

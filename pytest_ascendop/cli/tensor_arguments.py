@@ -1,0 +1,86 @@
+"""Tensors as a command line names them: [NAME=]PATH[:DTYPE][:SHAPE][:FORMAT][:T]."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..functions import locate
+from ..model import AscendError, Role, Shape, TensorSpec
+from ..tensors.dtypes import dtype_named, dtype_of
+from ..tensors.files import describes_itself, read_described, split_key
+from ..tensors.layouts import format_named
+
+SYNTAX = "PATH[:DTYPE][:SHAPE][:FORMAT][:T]"
+_SHAPE = re.compile(r"[(\[]?\s*\d{1,18}(\s*[xX×*,]\s*\d{1,18})*,?\s*[)\]]?")
+
+
+@dataclass(frozen=True)
+class TensorArgument:
+    name: str | None
+    path: str
+    dtype: str | None = None
+    shape: Shape | None = None
+    format: str | None = None
+    transposed: bool = False
+
+
+def parse_shape(text: str) -> Shape:
+    if text.strip().lower() == "scalar":
+        return ()
+    if not _SHAPE.fullmatch(text.strip()) or len(sizes := re.findall(r"\d+", text)) > 16:
+        raise AscendError(f"found the shape {text[:60]!r}; expected up to 16 sizes, such as 1024x1234")
+    return tuple(map(int, sizes))
+
+
+def _with_field(argument: TensorArgument, text: str) -> TensorArgument:
+    if text.strip().lower() in ("t", "transposed"):
+        return replace(argument, transposed=True)
+    if argument.shape is None and re.match(r"\s*(?:[-\d(\[]|scalar)", text):
+        return replace(argument, shape=parse_shape(text))
+    if argument.format is None:
+        with contextlib.suppress(AscendError):
+            return replace(argument, format=format_named(text))
+    if argument.dtype is None and argument.shape is None:
+        return replace(argument, dtype=dtype_named(text).name)
+    if argument.dtype is None:
+        with contextlib.suppress(AscendError):
+            return replace(argument, dtype=dtype_named(text).name)
+    raise AscendError(f"cannot read {text[:60]!r}; expected a shape such as 16x32, ND, NZ, ND_ALIGN or T, each once")
+
+
+def parse_tensor(text: str) -> TensorArgument:
+    def exists(address: str) -> bool:
+        return os.path.isfile(split_key(address)[0])
+
+    name, equals, rest = text.partition("=")
+    is_named = bool(equals) and name.strip().isidentifier() and not exists(text.partition(":")[0])
+    parts = (rest if is_named else text).split(":")
+    # A path may hold colons of its own, so the longest start that names a file is the path.
+    count = next((n for n in range(min(len(parts), 8), 0, -1) if exists(":".join(parts[:n]))), 1)
+    argument = TensorArgument(name.strip() if is_named else None, ":".join(parts[:count]))
+    try:
+        locate(split_key(argument.path)[0] or " ", [Path.cwd()], "inputs")
+        for field in filter(str.strip, parts[count:]):
+            argument = _with_field(argument, field)
+    except AscendError as error:
+        raise AscendError(f"{text[:200]!r}: {error}") from None
+    return argument
+
+
+def describe(argument: TensorArgument, name: str, role: Role, shape: Shape | None = None) -> TensorSpec:
+    """The tensor's description, from the argument, then the `shape` expected of it, then the file itself."""
+    dtype, shape = argument.dtype, shape if argument.shape is None else argument.shape
+    if describes_itself(argument.path) and (dtype is None or shape is None):
+        array = read_described(argument.path, name, [Path.cwd()], "inputs")
+        dtype = dtype or dtype_of(array).name
+        if shape is None and argument.format in (None, "ND"):
+            shape = (*array.shape[:-2], *array.shape[-2:][::-1]) if argument.transposed else array.shape
+    if dtype is None or shape is None:
+        missing = "dtype" if dtype is None else "logical shape"
+        raise AscendError(f"{argument.path} needs its {missing}, as in {argument.path}:float16:1024x1234")
+    data = {"file": argument.path} if role == "input" else None
+    return TensorSpec(name, shape, dtype, role, argument.format or "ND", argument.transposed, data=data)

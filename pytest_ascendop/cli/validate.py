@@ -1,0 +1,57 @@
+"""ascendop validate"""
+
+from __future__ import annotations
+
+import argparse
+
+from ..cases.load import where
+from ..kernels.spec import resolve_kernel
+from ..model import AscendError, Case, Json
+from ..runner.budget import check_budget
+from ..runner.prepare import check_data, prepare, prepare_without_kernel
+from ..text.wording import counted, printable, shape_text
+from .output import add_json_flag, print_json
+from .selection import select
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", help="case files or folders (default: cases)")
+    add_json_flag(parser)
+
+
+def _inspect(case: Case) -> Json:
+    """A case that names no kernel is valid without one, since --ascend-kernel can supply it."""
+    row = {"id": case.id, "error": case.problem, "skip": case.skip, "kernel": None}
+    if case.problem or case.skip:
+        return row
+    try:
+        prepare_without_kernel(case) if case.kernel is None and case.fault is None else prepare(case)
+        check_budget(case, None, raw_integers=True)
+        check_data(case)
+    except AscendError as error:
+        return {**row, "error": f"{where(case)}: {error}"}
+    specs = (*case.inputs.values(), *case.outputs.values())
+    row["tensors"] = " ".join(f"{x.name}:{x.dtype}:{shape_text(x.shape)}" for x in specs)
+    try:
+        return {**row, "kernel": resolve_kernel(case.kernel, case).kind}
+    except AscendError:
+        return row
+
+
+def run(arguments: argparse.Namespace) -> int:
+    rows = [_inspect(case) for case in select(arguments.paths)]
+    errors = [row["error"] for row in rows if row["error"]]
+    if arguments.json:
+        print_json({"valid": not errors, "cases": rows})
+        return 2 if errors else 0
+    for row in (row for row in rows if not row["error"]):
+        detail = (
+            f"skipped: {row['skip']}"
+            if row["skip"]
+            else f"{row['kernel'] or 'needs --ascend-kernel'}  {row['tensors']}"
+        )
+        print(printable(f"{row['id']}  {detail}"))
+    print(f"{counted(len(rows) - len(errors), 'valid case')}, {len(errors):,} invalid")
+    if errors:
+        raise AscendError("\n".join(dict.fromkeys(errors)))
+    return 0

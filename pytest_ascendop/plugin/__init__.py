@@ -1,0 +1,57 @@
+"""The pytest entry point. Every pytest run imports it, so it only declares options."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import pytest
+
+# name: (kind, default, metavar, help). Each is an --ascend-* option and an ascend_* ini key.
+OPTIONS = {
+    "cases": ("flag", False, None, "run JSON case files: those named, or else the cases/ folder"),
+    "report": ("value", "reports/latest", "DIR", "where the report goes; write it with '='"),
+    "rule": ("value", "", "NAME[:key=value,...]", "judge every case by this rule"),
+    "kernel": ("list", [], "OP=SPEC", "run OP's cases on this kernel: emulator, path.py:function or JSON (repeatable)"),
+    "bundled": ("list", [], "OP", "add the bundled cases for OP (repeatable)"),
+    "large": ("flag", False, None, "also run the cases marked large"),
+    "isolate": ("flag", False, None, "run Python kernels in a helper process, so that a crash or hang costs one case"),
+    "timeout": ("value", "300", "SECONDS", "limit for a command or an isolated kernel whose case sets none"),
+    "devices": ("value", "", "0,1,...", "cards to use, one for each xdist worker"),
+    "memory": ("value", "", "SIZE", "memory for all workers together (default: what is available)"),
+    "threads": ("value", "1", "N", "BLAS threads; with 1, serial and parallel reports agree bit for bit"),
+    "keep": ("value", "256MiB", "SIZE|off", "space for each worker's folders that replay failing cases"),
+    "examples": ("value", "100", "N", "examples for each case that has a search"),
+    "search-seed": ("value", "0", "N", "makes a search draw other examples"),
+    "shard": ("value", "", "I/N", "run the Ith of N equal parts; 'ascendop merge' joins their reports"),
+    "archive": ("flag", False, None, "also keep the run under reports/archive/<date>/<operator>/"),
+    "baseline": ("value", "", "PATH", "fail on a regression from this report, as 'ascendop diff' would"),
+    "rmse-factor": ("value", "2", "X", "RMSE growth from the baseline that counts as a regression"),
+}
+
+
+def ini_name(name: str) -> str:
+    return "ascend_" + name.replace("-", "_")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("ascend", "Ascend operator verification")
+    for name, (kind, default, metavar, text) in OPTIONS.items():
+        if kind == "flag":
+            group.addoption(f"--ascend-{name}", action="store_true", default=None, help=text)
+            parser.addini(ini_name(name), text, type="bool", default=default)
+        else:
+            shown = f"{text} (default: {default})" if default else text
+            group.addoption(
+                f"--ascend-{name}", action="append" if kind == "list" else "store", metavar=metavar, help=shown
+            )
+            ini_type: Literal["linelist", "string"] = "linelist" if kind == "list" else "string"
+            parser.addini(ini_name(name), text, type=ini_type, default=default)
+    parser.addini("ascend_case_paths", "what --ascend-cases runs when no path is named", type="args", default=["cases"])
+    parser.addini("ascend_archive_dir", "where --ascend-archive keeps runs", default="reports/archive")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if (config.getoption("ascend_cases") or config.getini("ascend_cases")) and not config.getoption("help"):
+        from .activate import activate
+
+        activate(config)

@@ -1,0 +1,129 @@
+"""Finds the cases, applies the command line to them, and chooses which run."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Generator, Mapping
+from pathlib import Path
+
+import pytest
+
+from ..cases.discover import is_case_file
+from ..cases.load import load_cases, refuse_duplicates
+from ..functions import BUNDLED, file_digest
+from ..kernels.building import build_key
+from ..model import Case, Json, unstarted
+from ..reports.environment import environment
+from ..runner.prepare import overridden
+from ..text.strict_json import plain
+from ..text.wording import relative
+from .items import CaseFile, CaseItem
+from .options import Options
+
+BUNDLED_PREFIX = "bundled"
+
+
+def _is_for_emulator_only(case: Case) -> bool:
+    return case.fault is not None or case.expect != "pass" or "emulator_only" in case.marks
+
+
+class Collection:
+    def __init__(self, config: pytest.Config, options: Options) -> None:
+        self._config, self._options = config, options
+        here = config.invocation_params.dir
+        self.named = [Path(os.path.abspath(here / arg.partition("::")[0])) for arg in config.args]
+        self._folders = [config.rootpath / name for name in config.getini("ascend_case_paths")]
+        self._bundled = [BUNDLED / "cases" / f"{op}.json" for op in options.bundled]
+        self._ops: set[str] = set()
+        self._other_shards: list[str] = []
+        self._suite: str | None = None
+        self._items: list[CaseItem] = []
+
+    def _load(self, path: Path) -> list[Case]:
+        options, cases = self._options, refuse_duplicates(load_cases(path, self._config.rootpath))
+        return [overridden(case, options.kernels.get(case.op), options.rule) for case in cases]
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
+        if file_path.suffix.lower() != ".json":
+            return None
+        root = self._config.rootpath
+        folders = (x for x in self.named if x in file_path.parents)
+        is_found = any(
+            is_case_file(file_path, folder, self._folders, root)
+            and (self._options.report not in file_path.parents or folder.is_relative_to(self._options.report))
+            for folder in folders
+        )
+        if file_path not in self.named and not is_found:
+            return None
+        # Outside the root, pytest would give every file the same empty node ID.
+        return CaseFile.from_parent(parent, path=file_path, nodeid=relative(file_path, root), load=self._load)
+
+    def _deselect(self, items: list[pytest.Item], is_unwanted: Callable[[CaseItem], bool]) -> list[CaseItem]:
+        dropped = [item for item in items if isinstance(item, CaseItem) and is_unwanted(item)]
+        if dropped:
+            self._config.hook.pytest_deselected(items=dropped)
+            gone = set(dropped)
+            items[:] = [item for item in items if item not in gone]
+        return dropped
+
+    def _add_bundled(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        for path in self._bundled:
+            if not any(item.path == path for item in items):
+                node = CaseFile.from_parent(session, path=path, nodeid=f"{BUNDLED_PREFIX}/{path.name}", load=self._load)
+                items.extend(session.genitems(node))
+
+    def _take_shard(self, items: list[pytest.Item], index: int, count: int) -> None:
+        """By position among the sorted IDs, so that every machine cuts the same parts."""
+        cases = sorted((item.case for item in items if isinstance(item, CaseItem)), key=lambda case: case.id)
+        listing = [(case.id, case.source and file_digest(case.source)) for case in cases]
+        self._suite = hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
+        mine = {case.id for case in cases[index - 1 :: count]}
+        self._other_shards = [item.case.id for item in self._deselect(items, lambda item: item.case.id not in mine)]
+
+    @staticmethod
+    def _group_builds(items: list[pytest.Item]) -> None:
+        """Cases that share a build run together, since the next build may overwrite it."""
+        first: dict[object, int] = {}
+
+        def place(pair: tuple[int, pytest.Item]) -> int:
+            case = pair[1].case if isinstance(pair[1], CaseItem) else None
+            if case is None or not isinstance(case.kernel, Mapping) or "build" not in case.kernel:
+                return pair[0]
+            return first.setdefault(build_key(case, case.kernel), pair[0])
+
+        items[:] = [item for _, item in sorted(enumerate(items), key=place)]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None]:
+        self._add_bundled(session, items)
+        ours = [item for item in items if isinstance(item, CaseItem)]
+        for item, case in zip(ours, refuse_duplicates(item.case for item in ours), strict=True):
+            item.case = case
+        self._ops = {item.case.op for item in ours}
+        is_ours = BUNDLED / "cases"
+        self._deselect(
+            items, lambda x: x.path.parent == is_ours and x.case.kernel != "emulator" and _is_for_emulator_only(x.case)
+        )
+        if not self._options.large and "large" not in self._config.getoption("markexpr"):
+            chosen = {arg.partition("::")[2] for arg in self._config.args}
+            self._deselect(items, lambda x: "large" in x.case.marks and not chosen & {x.name, x.case.name})
+        yield
+        if self._options.shard:
+            self._take_shard(items, *self._options.shard)
+        self._group_builds(items)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._items = [item for item in session.items if isinstance(item, CaseItem)]
+
+    def plan(self) -> Json:
+        """What the process that writes the report must know of the one that collected."""
+        sources = {item.nodeid.partition("::")[0]: item.path for item in self._items}
+        return {
+            "rows": [[item.nodeid, plain(unstarted(item.case))] for item in self._items],
+            "ops": sorted(self._ops),
+            "other_shards": self._other_shards,
+            "suite": self._suite,
+            "digests": {name: file_digest(path) for name, path in sources.items()},
+            "environment": environment(self._config.rootpath) if hasattr(self._config, "workerinput") else None,
+        }

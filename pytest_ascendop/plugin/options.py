@@ -1,0 +1,129 @@
+"""The options, read from the command line or the ini file, and checked."""
+
+from __future__ import annotations
+
+import math
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+from ..functions import bundled_operators
+from ..model import AscendError, Settings
+from ..runner.budget import parse_size
+from ..runner.prepare import parse_kernel_option
+from ..text.wording import suggestion
+from ..verdict.rules import parse_rule
+from . import ini_name
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings
+    report: Path
+    rule: str | None
+    kernels: Mapping[str, Any]
+    bundled: list[str]
+    large: bool
+    devices: list[int]
+    threads: int
+    keep: int
+    shard: tuple[int, int] | None
+    archive: Path | None
+    baseline: Path | None
+    rmse_factor: float
+    overrides: str
+    """What a rerun must repeat to test the same thing."""
+
+
+def _number(kind: Callable[[str], T], least: float) -> Callable[[str], T]:
+    def parse(text: str) -> T:
+        try:
+            if least <= float(text) < math.inf:
+                return kind(text)
+        except ValueError:
+            pass
+        raise AscendError(f"found {text!r}; expected a {'whole ' * (kind is int)}number, {least:g} or more")
+
+    return parse
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise AscendError(f"found {text!r}; expected I/N with I from 1 to N, such as 2/8")
+    return int(match[1]), int(match[2])
+
+
+def _devices(text: str) -> list[int]:
+    cards = [_number(int, 0)(card) for card in text.split(",")]
+    if len(set(cards)) < len(cards):
+        raise AscendError(f"found {text!r}; name each card once")
+    return cards
+
+
+def _bundled(names: list[str]) -> list[str]:
+    ops = [op for name in names for op in re.split(r"[,\s]+", name.strip())]
+    for op in ops:
+        if op not in bundled_operators():
+            raise AscendError(f"no bundled operator {op!r}; {suggestion(op, bundled_operators())}")
+    return list(dict.fromkeys(ops))
+
+
+def _rule(text: str) -> str:
+    return str(parse_rule(text))
+
+
+def read_options(config: pytest.Config) -> Options:
+    root, here = config.rootpath, config.invocation_params.dir
+
+    def typed(name: str) -> Any:
+        return config.getoption(ini_name(name))
+
+    def read(name: str, parse: Callable[[Any], T], absent: Any = None) -> T:
+        value = config.getini(ini_name(name)) if typed(name) is None else typed(name)
+        try:
+            return parse(value) if value or (absent is None and value is False) else absent
+        except AscendError as error:
+            raise pytest.UsageError(f"--ascend-{name}: {error}") from None
+
+    def path(name: str) -> Any:
+        return read(name, lambda text: (root if typed(name) is None else here) / Path(text).expanduser())
+
+    def kernels(entries: list[str]) -> dict[str, Any]:
+        pairs = [entry.partition("=") for entry in entries]
+        if bad := [op for op, equals, _ in pairs if not equals or not re.fullmatch(r"\s*[\w.-]+\s*", op)]:
+            raise AscendError(f"found {bad[0]!r}; expected OP=SPEC, such as matmul_bias=my_kernels.py:matmul")
+        return {op.strip(): parse_kernel_option(spec, [here, root], root) for op, _, spec in pairs}
+
+    repeated = [f"--ascend-kernel={entry}" for entry in typed("kernel") or ()]
+    repeated += [f"--ascend-{x}={typed(x)}" for x in ("rule", "examples", "search-seed", "devices") if typed(x)]
+    settings = Settings(
+        isolate=read("isolate", bool),
+        timeout=read("timeout", _number(float, 0.001), Settings.timeout),
+        memory=read("memory", parse_size),
+        examples=read("examples", _number(int, 1), Settings.examples),
+        search_seed=read("search-seed", _number(int, 0), 0),
+    )
+    return Options(
+        settings=settings,
+        report=path("report") or root / "reports/latest",
+        rule=read("rule", _rule),
+        kernels=read("kernel", kernels, {}),
+        bundled=read("bundled", _bundled, []),
+        large=read("large", bool),
+        devices=read("devices", _devices, []),
+        threads=read("threads", _number(int, 1), 1),
+        keep=read("keep", lambda text: 0 if text.lower() in ("off", "0") else parse_size(text), 0),
+        shard=read("shard", _shard),
+        archive=root / config.getini("ascend_archive_dir") if read("archive", bool) else None,
+        baseline=path("baseline"),
+        rmse_factor=read("rmse-factor", _number(float, 1), 2.0),
+        overrides="".join(f" {shlex.quote(word)}" for word in repeated + ["--ascend-isolate"] * settings.isolate),
+    )

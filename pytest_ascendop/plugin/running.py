@@ -1,0 +1,113 @@
+"""Runs a case item, and attaches its result to pytest's report."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Generator
+from dataclasses import replace
+
+import pytest
+
+from ..cases.write import relocated, save_case
+from ..explore.run import run_case
+from ..model import AscendError, Case, Result, unstarted
+from ..replay import CASE_FILE, save_failure
+from ..runner.run import Execution
+from ..text.strict_json import plain
+from ..text.wording import relative, slug
+from .collection import BUNDLED_PREFIX, Collection
+from .items import RUN, CaseFailed, CaseItem
+from .options import Options
+
+FAILURES, FOUND = "failures", "found"
+_MAX_FAILURE_FOLDERS = 50
+_RESULT = pytest.StashKey[Result]()
+
+
+class Running:
+    def __init__(self, config: pytest.Config, options: Options, collection: Collection) -> None:
+        self._config, self._options, self._collection = config, options, collection
+        self._space, self._folders = options.keep, _MAX_FAILURE_FOLDERS
+        self._owes_plan = hasattr(config, "workerinput")
+        config.stash[RUN] = self._run
+
+    def _rerun_command(self, item: CaseItem) -> str:
+        chosen = shlex.quote(item.nodeid if item.case.op else item.nodeid.partition("::")[0])
+        if item.parent is not None and item.parent.parent is item.session:
+            chosen = (
+                f"--ascend-bundled={item.case.op} -k {item.case.name}"
+                if item.nodeid.startswith(BUNDLED_PREFIX)
+                else chosen
+            )
+        return f"pytest --ascend-cases {chosen}{self._options.overrides}"
+
+    def _save_found(self, case: Case) -> str:
+        """These are for the user's regression set, so no later run removes them."""
+        values = [*case.types.values(), *(f"{name}{size}" for name, size in case.dims.items())]
+        found = replace(relocated(case, case.root), name="_".join([case.name, *values]), parameters="")
+        path = self._options.report / FOUND / f"{slug(f'{case.op}_{found.name}')}.json"
+        save_case(path, found)
+        return f"  saved: {relative(path, self._config.invocation_params.dir)}; add it to your cases"
+
+    def _save_failure(self, execution: Execution) -> str:
+        folder = self._options.report / FAILURES / slug(execution.case.id)
+        self._folders -= 1
+        self._space -= save_failure(folder, execution, self._space)
+        path = relative(folder / CASE_FILE, self._config.invocation_params.dir)
+        return f"  replay: pytest --ascend-cases {shlex.quote(path)}"
+
+    def _keep(self, execution: Execution) -> list[str]:
+        """Saves what replays the failure. The paths stay out of the result, which must not depend on them."""
+        case, result = execution.case, execution.result
+        is_replay = case.source is not None and case.source.is_relative_to(self._options.report)
+        if not result.inputs or case.expect != "pass" or is_replay:
+            return []
+        try:
+            if result.search:
+                return [self._save_found(case)]
+            return [self._save_failure(execution)] if self._options.keep and self._folders else []
+        except (OSError, AscendError) as error:
+            return [f"  the failing case could not be saved: {error}"]
+
+    def _outcome(self, item: CaseItem) -> tuple[Result, list[str]]:
+        """Apart from `_run`, so that no traceback keeps the case's tensors alive."""
+        execution = run_case(item.case, self._options.settings)
+        result = execution.result
+        if execution.log and result.status != "error":
+            item.add_report_section("call", "kernel output", execution.log)
+        if result.status not in ("failed", "error"):
+            return result, []
+        if not item.case.problem:
+            result = replace(result, message=f"{result.message}\n  rerun: {self._rerun_command(item)}")
+        return result, self._keep(execution)
+
+    def _run(self, item: CaseItem) -> None:
+        result, paths = self._outcome(item)
+        item.stash[_RESULT] = result
+        if result.status == "skipped":
+            raise pytest.skip.Exception(result.message, _use_item_location=True)
+        if result.status != "passed":
+            raise CaseFailed("\n".join([result.message, *paths]).encode(errors="backslashreplace").decode())
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        # JSON strings, since xdist can carry nothing riskier, and as attributes, which JUnit leaves out.
+        if self._owes_plan:
+            self._owes_plan = False
+            report.ascend_plan = json.dumps(self._collection.plan())  # type: ignore[attr-defined]
+        if not isinstance(item, CaseItem):
+            return report
+        result = item.stash.get(_RESULT, None)
+        if result is not None:
+            del item.stash[_RESULT]
+        elif report.skipped:
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
+            result = unstarted(item.case, "skipped", reason)
+        elif report.failed:
+            result = replace(unstarted(item.case, "error", report.longreprtext[-2000:]), stage="pytest")
+        if result is not None:
+            line = json.dumps(plain(result), allow_nan=False)
+            report.ascend_result = [result.id.encode("unicode_escape").decode(), result.status, line]  # type: ignore[attr-defined]
+        return report

@@ -1,0 +1,51 @@
+"""The few lines that end a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..model import Json
+from ..reports.document import STATUSES, figure, summarise
+from ..text.wording import counted, printable
+
+_NOTES_SHOWN = 5
+
+
+def _operator_line(op: str, results: list[Json]) -> tuple[str, bool]:
+    counts = summarise(result["status"] for result in results)
+    parts = [", ".join(f"{counts[status]} {status.replace('_', ' ')}" for status in STATUSES if counts[status])]
+    right = (x for x in results if x["status"] == "passed" and x["expect"] == "pass")
+    used = [value for x in right for output in x["outputs"] if (value := figure(output["limit_used"])) is not None]
+    if used:
+        parts.append(f"passes used up to {max(used):.0%} of their limit")
+    kernels = [result["kernel"] for result in results if result["kernel"]]
+    real = dict.fromkeys(f"{x['kind']} {x['identity']}" for x in kernels if x["kind"] != "emulator")
+    emulated = sum(x["kind"] == "emulator" for x in kernels)
+    if real:
+        parts.append(f"kernel: {next(iter(real))}" + (f" and {len(real) - 1} more" if len(real) > 1 else ""))
+    if emulated:
+        parts.append(f"{f'{emulated} ran' if real else 'ran'} on the EMULATOR, not on a real kernel")
+    return printable(f"{op or 'unreadable files'}: {'; '.join(parts)}"), bool(counts["failed"] or counts["error"])
+
+
+def summary_lines(report: Json) -> Iterator[tuple[str, bool]]:
+    """Each line, and whether it is bad news."""
+    by_op: dict[str, list[Json]] = {}
+    for result in report["results"]:
+        by_op.setdefault(result["op"], []).append(result)
+    yield from (_operator_line(op, results) for op, results in by_op.items())
+    noted: dict[str, list[str]] = {}
+    for result in (x for x in report["results"] if x["status"] == "passed" and x["expect"] == "pass"):
+        for note in result["notes"]:
+            noted.setdefault(note, []).append(result["id"])
+    # A pass that float_limit disputes matters most.
+    ordered = sorted(noted.items(), key=lambda item: "disagree" not in item[0])
+    for note, ids in ordered[:_NOTES_SHOWN]:
+        yield printable(f"note on {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}: {note}"), False
+    if len(ordered) > _NOTES_SHOWN:
+        yield f"… and {counted(len(ordered) - _NOTES_SHOWN, 'more note')} in the report", False
+    summary = report["summary"]
+    if not report["run"]["complete"]:
+        yield f"the run is incomplete: {counted(summary['not_run'], 'case')} not run", True
+    elif summary["total"] == summary["skipped"]:
+        yield "no case ran, so nothing was verified", True
