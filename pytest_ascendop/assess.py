@@ -13,11 +13,10 @@ from .diagnosis.message import failure_message, worst_line
 from .diagnosis.picture import heat_map, text_map
 from .kernels.spec import KernelRun
 from .model import Finding, Json, Verdict
-from .tensors.arrays import spread
+from .tensors.arrays import rms, spread
 from .tensors.dtypes import Array, dtype_of
 from .text.wording import shape_text
 from .verdict.comparison import Comparison, Outcome, Overflow
-from .verdict.float_limit import rms
 from .verdict.metrics import measure
 from .verdict.oracle import Oracle
 from .verdict.rules import Rule

@@ -11,6 +11,7 @@ from ..tensors.dtypes import Array
 MAX_BOXES = 64
 _FIRST_CELL = 8
 _FEW_BOXES = 6
+_SLIVER_AREA, _SLIVER_LINES = 128, 3
 
 
 class Box(NamedTuple):
@@ -85,8 +86,30 @@ def _is_outline(mask: Array, boxes: list[Box], whole: Box, cell: int) -> bool:
     return len(boxes) <= _FEW_BOXES and covered < 0.25 * whole.area
 
 
+def _joined(one: Box, other: Box) -> Box | None:
+    """Their bounding box, if it adds only a sliver: some wrong elements are always right by chance."""
+    both = Box(
+        min(one.top, other.top), max(one.bottom, other.bottom), min(one.left, other.left), max(one.right, other.right)
+    )
+    added, longest = both.area - one.area - other.area, max(both.bottom - both.top, both.right - both.left)
+    return both if added < 0.15 * both.area and added <= max(_SLIVER_AREA, _SLIVER_LINES * longest) else None
+
+
 def find_boxes(mask: Array) -> list[Box]:
     """Rectangles that together hold every marked element, each as tight as it can be."""
+    waiting, boxes = _outline(mask), list[Box]()
+    while waiting:
+        box = waiting.pop()
+        partner = next((other for other in boxes if _joined(box, other)), None)
+        if partner is None:
+            boxes.append(box)
+        else:
+            boxes.remove(partner)
+            waiting.append(_joined(box, partner) or box)
+    return sorted(boxes)
+
+
+def _outline(mask: Array) -> list[Box]:
     whole = tightened(mask)
     if whole is None:
         return []
@@ -94,14 +117,14 @@ def find_boxes(mask: Array) -> list[Box]:
     # The exact outline first; then ever coarser cells, until the gaps between scattered elements close.
     exact = _fewest_rectangles(part) if np.count_nonzero(part[1:] != part[:-1]) <= 8 * sum(part.shape) else None
     if exact and (len(exact) == 1 or (len(exact) <= _FEW_BOXES and min(box.area for box in exact) >= 64)):
-        return sorted(box.moved(whole.top, whole.left) for box in exact)
+        return [box.moved(whole.top, whole.left) for box in exact]
     # Cells are counted from the matrix's corner, where tiles are counted from too.
     cells, cell = _shrunk(mask, _FIRST_CELL), _FIRST_CELL
     while True:
         found = _fewest_rectangles(cells) or []
         boxes = [box for x in found if (box := tightened(mask, Box(*(edge * cell for edge in x))))]
         if boxes and _is_outline(part, boxes, whole, cell):
-            return sorted(boxes)
+            return boxes
         cells, cell = _shrunk(cells, 2), 2 * cell
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..tensors.arrays import in_chunks
 from ..tensors.dtypes import Array, U
-from ..tensors.rounding import ulp
+from ..tensors.rounding import ulp, widen
 from ..verdict.comparison import Comparison, Outcome, float_distance
 from .terms import Terms, take, terms_of
 
@@ -63,7 +63,7 @@ class Evidence:
         if band is None:
             return take(self.matrix(self.outcome.tolerance), rows, columns)
         limit = band.limit if band.linear_limit is None else band.linear_limit
-        return take(self.matrix(limit), rows, columns) * self.outcome.slack
+        return widen(take(self.matrix(limit), rows, columns)) * self.outcome.slack
 
     def tolerance(self, predicted: Array, expected: Array, slack: Array) -> Array:
         """The fault may have acted on a result that was already rounded, so both roundings count."""
@@ -84,7 +84,7 @@ class Evidence:
             if not np.isfinite(tolerance).all():
                 tolerance = np.where(np.isfinite(tolerance), tolerance, dtype.tiny)
             misfit = np.minimum(distance / tolerance / gain, 1e30).astype(np.float32)
-            return np.where(np.isnan(predicted) & (distance > 0), np.nan, misfit) if may_abstain else misfit
+            return np.where(np.isnan(predicted), np.nan, misfit) if may_abstain else misfit
 
         def misfit(rows: Array, columns: Array) -> Array:
             actual, expected = take(self.actual, rows, columns), take(self.expected, rows, columns)

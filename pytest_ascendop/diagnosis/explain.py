@@ -11,9 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..tensors.arrays import spread
+from ..tensors.arrays import rms, spread
 from ..tensors.dtypes import Array
-from ..verdict.float_limit import rms
 from . import of_places, of_terms, of_values
 from .boxes import MAX_BOXES, Box, find_boxes, lines, solid, tightened
 from .evidence import Evidence, Hypothesis, Patch
@@ -177,11 +176,13 @@ class _Investigation:
         queue = find_boxes(self.open)
         while queue and self.patches_left > 0 and len(self.causes) < MAX_BOXES:
             box = queue.pop(0)
-            if self.try_patches(box):
+            if self.open[box.slices].any() and self.try_patches(box):
                 queue += [part.moved(box.top, box.left) for part in find_boxes(self.open[box.slices])]
 
     def finish(self, box: Box) -> None:
         rows, columns = lines(self.open, box)
+        if not rows.size:
+            return
         left = take(self.open, rows, columns)
         for hypothesis in of_values.blanks(self.evidence):
             if not hypothesis.misfit(rows, columns)[left].any():
@@ -194,6 +195,9 @@ class _Investigation:
 def explain(evidence: Evidence) -> list[Cause]:
     search = _Investigation(evidence)
     whole = Box(0, evidence.wrong.shape[0], 0, evidence.wrong.shape[1])
+    # A batch sum's bound is so wide that a slight scaling would reproduce its truncated terms.
+    if evidence.comparison.oracle.batches is not None and search.open.any():
+        search.claim_by_size(whole)
     # One cause for everything goes first: a wrong pitch, say, also leaves a part of the output unwritten.
     if search.open.any():
         search.try_patches(whole, most=1)

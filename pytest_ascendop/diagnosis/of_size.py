@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model import AscendError
-from ..tensors.arrays import spread
+from ..tensors.arrays import rms, spread
 from ..tensors.dtypes import BFLOAT16, FLOAT16, HF32, TF32, Array, DType, dtype_of
 from ..tensors.rounding import round_to, widen
-from ..verdict.float_limit import rms
+from ..verdict.batch_limit import follows, truncation_loss
 from ..verdict.matmul_noise import grouped, narrow_sum
 from .boxes import Box, lines
-from .evidence import Evidence, Patch, fit_ratio
+from .evidence import Evidence, Patch
 from .terms import Terms
 
 _MAX_PRODUCTS = 1 << 22
@@ -96,8 +96,8 @@ def _has_structure(patch: Patch, error: Array) -> bool:
         energy = np.square(np.linalg.svd(error / (np.abs(error).max() or 1), compute_uv=False))
         # A same-sign sum that stalls errs alike everywhere, so the first component does not count.
         return bool(energy[len(energy) * 2 // 3 :].sum() < 0.002 * energy[1:].sum())
-    ordered = np.sign(error.reshape(-1)[np.argsort(patch.expected.reshape(-1))])
-    return ordered.size >= 64 and float(np.mean(ordered[1:] * ordered[:-1])) > 0.7
+    ordered = np.sign(error[patch.wrong][np.argsort(patch.expected[patch.wrong])])
+    return ordered.size >= 32 and float(np.mean(ordered[1:] * ordered[:-1])) > 0.7
 
 
 def _could_accumulate_in(patch: Patch, terms: Terms, dtype: DType) -> bool:
@@ -114,11 +114,15 @@ def _could_accumulate_in(patch: Patch, terms: Terms, dtype: DType) -> bool:
 def _truncated_terms(patch: Patch, terms: Terms) -> bool:
     """Whether a batch sum's errors follow those that truncating each term would make."""
     assert terms.oracle.batches is not None
-    exact = terms.oracle.batches.terms(patch.rows, patch.columns)
-    lost = (round_to(exact, terms.oracle.batches.accumulator, "TRUNC") - exact).sum(axis=0)[patch.finite]
-    error, weights = (patch.actual - patch.expected)[patch.finite], 1 / patch.tolerance[patch.finite]
-    is_small = bool((np.abs(error) * weights < 4).all())
-    return is_small and error.size >= 64 and 0.7 < fit_ratio(error, lost, weights) < 2.5
+    batches, limit = terms.oracle.batches, patch.evidence.slack(patch.rows, patch.columns)
+    error = ((patch.actual - patch.expected) / limit)[patch.finite]
+    # The patch is a sample, and would miss a few gross errors that have a cause of their own.
+    if (patch.evidence.comparison.error > 4 * batches.sums[1]).any():
+        return False
+    slope, doubt = follows(
+        error, (truncation_loss(batches, batches.terms(patch.rows, patch.columns)) / limit)[patch.finite]
+    )
+    return max(0.6, 4 * doubt) < slope < 2.5
 
 
 def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
@@ -161,4 +165,6 @@ def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
             and not _has_structure(patch, (patch.actual - patch.expected) * usable if terms else found)
         ):
             fits.append((abs(np.log(ratio)), loss.cause))
-    return ("precision", f"the errors are as large as {min(fits)[1]} would give") if fits else None
+    return (
+        ("precision", f"the errors are as large as {min(fits, key=lambda fit: fit[0])[1]} would give") if fits else None
+    )

@@ -112,6 +112,9 @@ def _gaps_text(gaps: list[tuple[int, int]], depth: int) -> str:
 def _missing_k(patch: Patch, terms: Terms, deficit: Array, weights: Array) -> Iterator[Hypothesis]:
     products = np.nan_to_num(terms.products(patch.rows, patch.columns) * weights, posinf=0, neginf=0)
     products, remaining = products.reshape(terms.depth, -1), (deficit * weights).reshape(-1)
+    # With same-sign data every range of one length has nearly the same sum, so the common part is played down.
+    common = products.sum(axis=0) / (np.linalg.norm(products.sum(axis=0)) or 1)
+    products, remaining = (x - 0.95 * (x @ common)[..., None] * common for x in (products, remaining))
     missing = np.zeros(terms.depth, bool)
 
     def lacking(gaps: list[tuple[int, int]]) -> OnBlock:

@@ -25,7 +25,7 @@ def blanks(evidence: Evidence) -> list[Hypothesis]:
     """The two things that an untouched buffer usually holds."""
     stored = bits_of(evidence.matrix(evidence.comparison.actual))
     prefill = int.from_bytes(bytes([PREFILL_BYTE]) * stored.itemsize, "little")
-    message = "still the prefill (0xFF bytes): never written, or added to without being cleared"
+    message = "still the prefill of 0xFF bytes, so never written"
     return [
         _filled_with(evidence, 0, "all zero, as if never written", 1),
         Hypothesis("unwritten", message, lambda r, c: _holds(take(stored, r, c) == prefill), 1),

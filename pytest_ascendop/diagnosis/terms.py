@@ -94,7 +94,7 @@ class Terms:
 
 def terms_of(oracle: Oracle, expected: Array) -> Terms | None:
     if oracle.batches is not None:
-        return Terms(oracle, oracle.batches.a, oracle.batches.b, expected)
+        return Terms(oracle, oracle.batches.a, oracle.batches.b, expected) if oracle.batches.a.size else None
     product = oracle.product
     if product is None or product.b.ndim > 2 or not product.a.size:
         return None

@@ -17,10 +17,9 @@ from ..model import AscendError, Case, Settings
 from ..runner.budget import check_budget
 from ..runner.prepare import make_inputs, prepare_without_kernel
 from ..runner.run import launch_kernel
-from ..tensors.arrays import octets_of
+from ..tensors.arrays import octets_of, rms
 from ..tensors.dtypes import dtype_named
 from ..tensors.rounding import widen
-from ..verdict.float_limit import rms
 from .run import run_case
 from .variations import resizable, sizes_in, with_float_data
 

@@ -19,11 +19,10 @@ from ..kernels.spec import KernelRun
 from ..model import AscendError, Case, DebugAssertion, OperatorError, Settings, TilingError
 from ..runner.prepare import make_inputs, prepare
 from ..runner.run import KERNEL_STAGES, Execution, execute
-from ..tensors.arrays import ceil_to
+from ..tensors.arrays import ceil_to, rms
 from ..tensors.dtypes import dtype_named
 from ..tensors.rounding import widen
 from ..verdict.declare import Matmul, declaration_of
-from ..verdict.float_limit import rms
 from ..verdict.rules import Rule
 from .variations import resizable, sizes_in, why_data_is_fixed, why_sizes_are_fixed, with_data, with_float_data
 

@@ -30,6 +30,12 @@ def spans(size: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
+def chunks(*arrays: Array) -> Iterator[tuple[Array, ...]]:
+    """Matching flat pieces of arrays of one shape. An empty array gives one empty piece."""
+    flat = [array.reshape(-1) for array in arrays]
+    return (tuple(array[span] for array in flat) for span in spans(max(flat[0].size, 1), CHUNK))
+
+
 def in_chunks(function: Callable[..., Array], *arrays: Array) -> Array:
     """`function(*arrays)` for an element-wise function on equal shapes, without big temporaries."""
     flat = [array.reshape(-1) for array in arrays]
@@ -40,6 +46,10 @@ def in_chunks(function: Callable[..., Array], *arrays: Array) -> Array:
     for span in spans(result.size, CHUNK):
         result[span] = function(*(array[span] for array in flat)) if span.start else first
     return result.reshape(arrays[0].shape)
+
+
+def rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0
 
 
 def spread(size: int, count: int) -> Array:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..tensors.arrays import in_chunks
+from ..tensors.arrays import chunks, in_chunks
 from ..tensors.dtypes import Array, DType, dtype_of
 from ..tensors.rounding import cast, ulp, widen
 from .band import Band
@@ -41,6 +41,7 @@ def float_distance(actual: Array, expected: Array, dtype: DType, overflow: Overf
     """|actual - expected| in float64: never NaN, and infinite where no tolerance could reconcile them."""
 
     def distance(actual: Array, expected: Array) -> Array:
+        actual = widen(actual)
         plain = np.abs(actual - expected)
         if overflow == "ieee" and dtype.has_infinity:
             return plain if np.isfinite(plain).all() else _ieee_distance(actual, expected, dtype)
@@ -107,8 +108,8 @@ class Comparison:
     @cached_property
     def target(self) -> Array:
         """The expected values with 0 for those that are not finite, to scale tolerances by."""
-        finite = np.isfinite(self.expected)
-        return self.expected if finite.all() else np.where(finite, self.expected, 0)
+        is_finite = all(np.isfinite(piece).all() for (piece,) in chunks(self.expected))
+        return self.expected if is_finite else np.where(np.isfinite(self.expected), self.expected, 0)
 
     @cached_property
     def error(self) -> Array:
@@ -117,7 +118,17 @@ class Comparison:
     def error_from(self, golden: Array) -> Array:
         if not self.dtype.is_float:
             return _integer_distance(self.actual, golden)
-        return float_distance(self.values, widen(golden), self.dtype, self.overflow)
+        return float_distance(self.actual, widen(golden), self.dtype, self.overflow)
+
+    def excusing(self, overflows: Array | None) -> tuple[Array, int]:
+        """The error, and how many elements are excused: where a partial sum may overflow, showing it is right too."""
+        if overflows is None or not overflows.any():
+            return self.error, 0
+        shows_it = ~np.isfinite(self.values) | (self.overflow != "ieee")
+        if self.oracle.slope == 0:
+            shows_it |= self.values == 0
+        excused = overflows & shows_it & (self.error > 0)
+        return np.where(excused, 0, self.error), int(np.count_nonzero(excused))
 
     def rounded(self, values: Array) -> Array:
         """As a perfect kernel would store them."""
@@ -149,6 +160,6 @@ def share(count: int, total: int) -> str:
 
 
 def every_element(error: Array, tolerance: Array, complaint: str = "are past their limit") -> Outcome:
-    wrong = ~(error <= tolerance)
+    wrong = in_chunks(lambda x, limit: ~(x <= limit), error, tolerance)
     count = int(np.count_nonzero(wrong))
     return Outcome(f"{share(count, wrong.size)} {complaint}" if count else None, error, tolerance, wrong)

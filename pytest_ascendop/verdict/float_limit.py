@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..model import AscendError
-from ..tensors.arrays import as_array, in_chunks, spread
+from ..tensors.arrays import as_array, chunks, in_chunks, spread
 from ..tensors.dtypes import Array
 from ..tensors.rounding import ulp, widen
 from ..text.wording import counted, shape_text
 from .band import Band, Precision
-from .batch_sum import Batches
-from .comparison import Comparison, Outcome, every_element, share
+from .batch_limit import unordered_sum
+from .comparison import Comparison, Outcome, every_element
 from .matmul_limit import matmul_band
 from .matmul_noise import SAMPLE
 from .measured_limit import honest_integers, measured_band
 
 _REMEASUREMENTS = 3
 _HALF_ULP_SHARE, _HALF_ULP_COUNT = 0.05, 20
-_DISTINCT_FOR_STATISTICS = 256
-_REPLAY_MARGIN = 1.5
-
-
-def rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0
 
 
 def _declared_band(comparison: Comparison) -> Band:
@@ -51,37 +46,24 @@ def band_of(comparison: Comparison, precision: Precision) -> Band:
     return matmul_band(oracle.product, oracle.slope, comparison.expected, precision)
 
 
-def _excusing_overflow(comparison: Comparison, overflows: Array | None) -> tuple[Array, int]:
-    """Where a partial sum may overflow, a kernel is either right or shows that it did."""
-    if overflows is None or not overflows.any():
-        return comparison.error, 0
-    shows_it = ~np.isfinite(comparison.values) | (comparison.overflow != "ieee")
-    if comparison.oracle.slope == 0:
-        shows_it |= comparison.values == 0
-    excused = overflows & shows_it & (comparison.error > 0)
-    return np.where(excused, 0, comparison.error), int(np.count_nonzero(excused))
-
-
 def _check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
     dtype, extra = comparison.dtype, precision.roundings - 1
-    error, skipped = _excusing_overflow(comparison, band.overflows)
+    error, skipped = comparison.excusing(band.overflows)
     intermediate = comparison.target if band.intermediate is None else band.intermediate
 
-    def allowed(ulps: float) -> Array:
-        def tolerance(target: Array, limit: Array, intermediate: Array) -> Array:
-            step = ulp(target, dtype)
-            if extra:
-                step += extra * np.maximum(step, 2 * dtype.unit * np.abs(intermediate))
-            return ulps * step + precision.factor * limit
+    def tolerance(ulps: float, target: Array, limit: Array, intermediate: Array) -> Array:
+        step = ulp(target, dtype)
+        if extra:
+            step += extra * np.maximum(step, 2 * dtype.unit * np.abs(intermediate))
+        return ulps * step + precision.factor * widen(limit)
 
-        return in_chunks(tolerance, comparison.target, band.limit, intermediate)
-
-    outcome = every_element(error, allowed(1))
+    scales = (comparison.target, band.limit, intermediate)
+    outcome = every_element(error, in_chunks(partial(tolerance, 1), *scales))
     if outcome.passed and error.size >= _HALF_ULP_COUNT:
-        biased = every_element(error, allowed(0.5), "are past half an ulp, as rounding to nearest never is")
-        count = np.count_nonzero(biased.wrong)
+        count = sum(int(np.count_nonzero(x > tolerance(0.5, *rest))) for x, *rest in chunks(error, *scales))
         if count >= _HALF_ULP_COUNT and count > _HALF_ULP_SHARE * (error.size - skipped):
-            outcome = biased
+            halves = in_chunks(partial(tolerance, 0.5), *scales)
+            outcome = every_element(error, halves, "are past half an ulp, as rounding to nearest never is")
     return replace(outcome, band=band, slack=precision.factor, skipped=skipped)
 
 
@@ -118,41 +100,6 @@ def _integers(comparison: Comparison) -> Outcome:
     return every_element(error, np.zeros(error.shape), "differ")
 
 
-def _unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
-    exact, bound, overflows = batches.sums
-    error, skipped = _excusing_overflow(comparison, overflows)
-    is_coarser = comparison.dtype.mantissa < batches.accumulator.mantissa
-    if is_coarser or comparison.dtype.min_exponent > batches.accumulator.min_exponent:
-        bound = bound + ulp(comparison.target, comparison.dtype) / 2
-    outcome = replace(every_element(error, bound), band=Band(bound), slack=1, skipped=skipped)
-
-    rows = spread(exact.shape[0], max(128, 16384 // max(exact.shape[1], 1)))
-    columns = spread(exact.shape[1], 16384 // max(rows.size, 1))
-    block = np.ix_(rows, columns)
-    usable = np.isfinite(exact[block]) & ~overflows[block]
-    sample, limit = exact[block][usable], bound[block][usable]
-    if np.unique(sample).size < _DISTINCT_FOR_STATISTICS:
-        return replace(outcome, rmse_floor=rms(limit) / 2)
-    replays = [
-        widen(comparison.rounded(replay[usable])) - sample for replay in batches.replays(batches.terms(rows, columns))
-    ]
-    outcome = replace(outcome, rmse_floor=max(map(rms, replays)))
-    if not outcome.passed:
-        return outcome
-    # The second term is for data so nearly exact that a handful of roundings would decide the ratio.
-    honest = max(rms(replay / limit) for replay in replays)
-    allowed = float(np.hypot(_REPLAY_MARGIN * honest, 1 / np.sqrt(sample.size)))
-    found = rms(error[block][usable] / limit)
-    if not found > allowed:
-        return outcome
-    wrong = error > allowed * bound
-    reason = (
-        f"errors are within their bounds but {found / max(honest, 1e-30):.3g} times as large as honest orders "
-        f"give (at most {_REPLAY_MARGIN}); {share(int(np.count_nonzero(wrong)), wrong.size)} stand out"
-    )
-    return replace(outcome, reason=reason, wrong=wrong, tolerance=allowed * bound)
-
-
 def float_limit(
     comparison: Comparison, factor: float = 10.0, roundings: int = 1, accumulator: str | None = None
 ) -> Outcome:
@@ -165,7 +112,7 @@ def float_limit(
     if not comparison.dtype.is_float:
         return _integers(comparison)
     if comparison.oracle.batches is not None:
-        outcome = _unordered_sum(comparison, comparison.oracle.batches)
+        outcome = unordered_sum(comparison, comparison.oracle.batches)
     else:
         outcome = _floats(comparison, Precision(factor, roundings, accumulator))
     if outcome.skipped:

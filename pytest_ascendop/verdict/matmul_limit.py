@@ -57,9 +57,9 @@ def matmul_band(product: Product, slope: float | None, expected: Array, precisio
             again = product.noise(precision.accumulator, suspects)
             return band_at(again) if again > noise else None
 
-        limit = linear_limit = in_chunks(lambda scale: widen(scale) * noise + subnormals, product.scale)
+        limit = linear_limit = in_chunks(lambda scale: scale * noise + subnormals, product.scale)
         if slope is not None:
-            limit = in_chunks(lambda size, x: activated(size, x, max(10, precision.factor)), limit, linear)
+            limit = in_chunks(lambda size, x: activated(widen(size), x, max(10, precision.factor)), limit, linear)
         return Band(limit, refine, linear_limit, intermediate, overflows)
 
     return band_at(product.noise(precision.accumulator))

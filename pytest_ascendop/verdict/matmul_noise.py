@@ -66,7 +66,7 @@ def _magnitudes(values: Array) -> tuple[Array, bool]:
     magnitudes = np.abs(_finite(values))
     if values.dtype == np.float16 or not magnitudes.size:
         return magnitudes, True
-    return magnitudes, magnitudes.max() < 2.0**40 and not ((magnitudes < 2.0**-60) & (magnitudes > 0)).any()
+    return magnitudes, magnitudes.max() < 2.0**40 and not ((magnitudes < 2.0**-40) & (magnitudes > 0)).any()
 
 
 @dataclass(frozen=True)

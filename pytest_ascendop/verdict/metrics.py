@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..model import Json
-from ..tensors.arrays import CHUNK, spans, spread
+from ..tensors.arrays import CHUNK, chunks, rms, spans, spread
 from ..tensors.dtypes import Array, U
 from ..tensors.rounding import widen
 from .comparison import Comparison, Outcome
-from .float_limit import rms
 
 _FEW_ELEMENTS = 16
 _SHOWN_VALUES = 8
@@ -39,7 +38,7 @@ def _chunk_figures(actual: Array, expected: Array) -> list[float]:
 
 def _statistics(actual: Array, expected: Array) -> Json:
     """Over the elements that are finite on both sides. Relative errors leave out those expected to be 0."""
-    rows = np.array([_chunk_figures(actual[span], expected[span]) for span in spans(max(actual.size, 1), CHUNK)])
+    rows = np.array([_chunk_figures(widen(x), y) for x, y in chunks(actual, expected)])
     count, nonzero, a_sum, e_sum, total, relative, squared, a_norm, e_norm, dot = rows[:, :10].sum(axis=0).tolist()
     a_max, a_low, e_max, e_low, worst, worst_relative = rows[:, 10:].max(axis=0).tolist()
     divisor, norms = max(count, 1), math.sqrt(a_norm) * math.sqrt(e_norm)
@@ -120,12 +119,12 @@ def _rmse_floor(comparison: Comparison, outcome: Outcome, expected_rms: float) -
         return floor
     limits = outcome.band.limit.reshape(-1)
     if comparison.oracle.is_unordered:
-        return max(floor, outcome.slack / 2 * rms(limits[spread(limits.size, 4096)]))
-    return max(floor, rms(limits)) if limits.size < _FEW_ELEMENTS else floor
+        return max(floor, outcome.slack / 2 * rms(widen(limits[spread(limits.size, 4096)])))
+    return max(floor, rms(widen(limits))) if limits.size < _FEW_ELEMENTS else floor
 
 
 def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | None) -> Json:
-    actual, expected = comparison.values.reshape(-1), comparison.expected.reshape(-1)
+    actual, expected = comparison.actual.reshape(-1), comparison.expected.reshape(-1)
     figures = _statistics(actual, expected)
     place, used = _worst_place(outcome)
     worst = None

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..model import AscendError
+from ..tensors.arrays import rms
 from ..tensors.dtypes import Array, DType
 from ..tensors.rounding import ulp, widen
 from .comparison import Comparison, Outcome, every_element, float_distance, share
-from .float_limit import rms
 
 _EPSILON = 1e-7
 
