@@ -16,9 +16,10 @@ from .model import Finding, Json, Verdict
 from .tensors.arrays import rms, spread
 from .tensors.dtypes import Array, dtype_of
 from .text.wording import shape_text
-from .verdict.comparison import Comparison, Outcome, Overflow
+from .verdict.comparison import Comparison, Overflow
 from .verdict.metrics import measure
 from .verdict.oracle import Oracle
+from .verdict.outcome import Outcome
 from .verdict.rules import Rule
 
 _SETTINGS: tuple[Json, ...] = (

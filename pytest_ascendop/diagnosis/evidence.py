@@ -12,7 +12,8 @@ import numpy as np
 from ..tensors.arrays import in_chunks
 from ..tensors.dtypes import Array, U
 from ..tensors.rounding import ulp, widen
-from ..verdict.comparison import Comparison, Outcome, float_distance
+from ..verdict.comparison import Comparison, float_distance
+from ..verdict.outcome import Outcome
 from .terms import Terms, take, terms_of
 
 OnBlock = Callable[[Array, Array], Array]
@@ -79,7 +80,7 @@ class Evidence:
             dtype = self.comparison.dtype
             distance = np.abs(actual - predicted)
             if dtype.is_float:
-                distance = float_distance(actual, predicted, dtype, self.comparison.overflow)
+                distance = float_distance(actual, predicted, dtype, self.comparison.overflow).whole
             tolerance = self.tolerance(predicted, expected, slack)
             if not np.isfinite(tolerance).all():
                 tolerance = np.where(np.isfinite(tolerance), tolerance, dtype.tiny)

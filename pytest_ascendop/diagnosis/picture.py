@@ -7,7 +7,7 @@ import numpy as np
 from ..model import Json
 from ..tensors.arrays import ceil_div, in_chunks, spread
 from ..tensors.dtypes import Array
-from ..verdict.metrics import limit_shares
+from ..verdict.outcome import limit_shares
 from .evidence import Evidence
 
 _TEXT_CELLS = (6, 64)

@@ -131,7 +131,7 @@ def _tiling(subject: _Subject) -> Step:
     if not subject.case.tiling and not subject.is_emulated:
         return Step("not applicable", "the case gives no tiling; 'ascendop tiling' checks one from a log")
     if isinstance(error, OperatorError):
-        return Step("not applicable", "the operator refuses to run for another reason")
+        return Step("not applicable", "the operator refuses to run, for another reason")
     return Step(
         "clear", "it meets every constraint" if subject.case.tiling else "the planner chose it, and it is legal"
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,28 @@ def in_chunks(function: Callable[..., Array], *arrays: Array) -> Array:
     for span in spans(result.size, CHUNK):
         result[span] = function(*(array[span] for array in flat)) if span.start else first
     return result.reshape(arrays[0].shape)
+
+
+class Deferred:
+    """An element-wise function of arrays, computed a piece at a time until someone needs all of it.
+
+    Touching fresh memory costs more than the arithmetic, and a passing output never needs the whole.
+    """
+
+    def __init__(self, function: Callable[..., Array], *arrays: Array) -> None:
+        self._function, self._arrays, self.shape = function, arrays, arrays[0].shape
+
+    @classmethod
+    def of(cls, array: Array | Deferred) -> Deferred:
+        return array if isinstance(array, Deferred) else cls(np.asarray, array)
+
+    def piece(self, span: slice) -> Array:
+        """By flat index."""
+        return self._function(*(array.reshape(-1)[span] for array in self._arrays))
+
+    @cached_property
+    def whole(self) -> Array:
+        return self._arrays[0] if self._function is np.asarray else in_chunks(self._function, *self._arrays)
 
 
 def rms(values: Array) -> float:

@@ -115,8 +115,8 @@ def _what_would_fit(spec: TensorSpec, size: int) -> str:
             count, left = divmod(size * spec.shape[axis], expected)
             if count and not left and count < 2 * spec.shape[axis]:
                 fits.append(f"{count} {noun} instead of {spec.shape[axis]}")
-    cut = " It may have been cut short." if size < stored_bytes(spec) else ""
-    return (f" That size would fit {', or '.join(fits)}." if fits and size else "") + cut
+    cut = " Or it may have been cut short." if size < stored_bytes(spec) else ""
+    return f" That size would fit: {'; '.join(fits)}.{cut}" if fits and size else cut.replace("Or it", "It")
 
 
 def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str) -> Array:

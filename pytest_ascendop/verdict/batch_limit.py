@@ -11,7 +11,8 @@ from ..tensors.dtypes import Array
 from ..tensors.rounding import round_to, ulp, widen
 from .band import Band
 from .batch_sum import Batches
-from .comparison import Comparison, Outcome, every_element
+from .comparison import Comparison
+from .outcome import Outcome, every_element
 
 _SAMPLE, _SAMPLE_ROWS = 16384, 128
 _DISTINCT_FOR_STATISTICS = 256
@@ -72,4 +73,4 @@ def unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
         return outcome
     typical = bound * min(_REPLAY_MARGIN * max(map(rms, honest)), rms(found))
     reason = f"the errors are within their bounds, but {complaint}"
-    return replace(outcome, reason=reason, wrong=error > typical, tolerance=typical)
+    return replace(every_element(error, typical), reason=reason, band=outcome.band, slack=1, skipped=skipped)

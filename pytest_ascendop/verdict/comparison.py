@@ -9,10 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..tensors.arrays import chunks, in_chunks
+from ..tensors.arrays import Deferred, chunks, in_chunks
 from ..tensors.dtypes import Array, DType, dtype_of
 from ..tensors.rounding import cast, ulp, widen
-from .band import Band
 from .oracle import Oracle
 
 Overflow = Literal["ieee", "saturate", "either"]
@@ -37,7 +36,7 @@ def _saturated_distance(actual: Array, expected: Array, dtype: DType) -> Array:
     return np.where(np.isfinite(expected), np.where(np.isnan(distance), np.inf, distance), exact)
 
 
-def float_distance(actual: Array, expected: Array, dtype: DType, overflow: Overflow) -> Array:
+def float_distance(actual: Array, expected: Array, dtype: DType, overflow: Overflow) -> Deferred:
     """|actual - expected| in float64: never NaN, and infinite where no tolerance could reconcile them."""
 
     def distance(actual: Array, expected: Array) -> Array:
@@ -50,7 +49,7 @@ def float_distance(actual: Array, expected: Array, dtype: DType, overflow: Overf
             return saturated
         return np.minimum(saturated, _ieee_distance(actual, expected, dtype))
 
-    return in_chunks(distance, actual, expected)
+    return Deferred(distance, actual, expected)
 
 
 def _integer_distance(actual: Array, expected: Array) -> Array:
@@ -112,54 +111,28 @@ class Comparison:
         return self.expected if is_finite else np.where(np.isfinite(self.expected), self.expected, 0)
 
     @cached_property
-    def error(self) -> Array:
-        return self.error_from(self.exact)
+    def errors(self) -> Deferred:
+        return self.errors_from(self.exact)
 
-    def error_from(self, golden: Array) -> Array:
+    @property
+    def error(self) -> Array:
+        return self.errors.whole
+
+    def errors_from(self, golden: Array) -> Deferred:
         if not self.dtype.is_float:
-            return _integer_distance(self.actual, golden)
+            return Deferred(_integer_distance, self.actual, golden)
         return float_distance(self.actual, widen(golden), self.dtype, self.overflow)
 
-    def excusing(self, overflows: Array | None) -> tuple[Array, int]:
+    def excusing(self, overflows: Array | None) -> tuple[Deferred, int]:
         """The error, and how many elements are excused: where a partial sum may overflow, showing it is right too."""
         if overflows is None or not overflows.any():
-            return self.error, 0
+            return self.errors, 0
         shows_it = ~np.isfinite(self.values) | (self.overflow != "ieee")
         if self.oracle.slope == 0:
             shows_it |= self.values == 0
         excused = overflows & shows_it & (self.error > 0)
-        return np.where(excused, 0, self.error), int(np.count_nonzero(excused))
+        return Deferred.of(np.where(excused, 0, self.error)), int(np.count_nonzero(excused))
 
     def rounded(self, values: Array) -> Array:
         """As a perfect kernel would store them."""
         return cast(values, self.dtype, saturate=self.overflow == "saturate")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A rule's decision. `reason` is None for a pass, which some rules give despite `wrong` elements."""
-
-    reason: str | None
-    error: Array
-    tolerance: Array
-    wrong: Array
-    band: Band | None = None
-    slack: float = 0.0
-    """The multiple of the band's limit that the tolerance holds."""
-    skipped: int = 0
-    rmse_floor: float = 0.0
-    notes: tuple[str, ...] = ()
-
-    @property
-    def passed(self) -> bool:
-        return self.reason is None
-
-
-def share(count: int, total: int) -> str:
-    return f"{count:,} of {total:,} elements ({100 * count / max(total, 1):.3g}%)"
-
-
-def every_element(error: Array, tolerance: Array, complaint: str = "are past their limit") -> Outcome:
-    wrong = in_chunks(lambda x, limit: ~(x <= limit), error, tolerance)
-    count = int(np.count_nonzero(wrong))
-    return Outcome(f"{share(count, wrong.size)} {complaint}" if count else None, error, tolerance, wrong)

@@ -8,16 +8,17 @@ from functools import partial
 import numpy as np
 
 from ..model import AscendError
-from ..tensors.arrays import as_array, chunks, in_chunks, spread
+from ..tensors.arrays import Deferred, as_array, spread
 from ..tensors.dtypes import Array
 from ..tensors.rounding import ulp, widen
 from ..text.wording import counted, shape_text
 from .band import Band, Precision
 from .batch_limit import unordered_sum
-from .comparison import Comparison, Outcome, every_element
+from .comparison import Comparison
 from .matmul_limit import matmul_band
 from .matmul_noise import SAMPLE
 from .measured_limit import honest_integers, measured_band
+from .outcome import Outcome, every_element
 
 _REMEASUREMENTS = 3
 _HALF_ULP_SHARE, _HALF_ULP_COUNT = 0.05, 20
@@ -48,7 +49,7 @@ def band_of(comparison: Comparison, precision: Precision) -> Band:
 
 def _check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
     dtype, extra = comparison.dtype, precision.roundings - 1
-    error, skipped = comparison.excusing(band.overflows)
+    errors, skipped = comparison.excusing(band.overflows)
     intermediate = comparison.target if band.intermediate is None else band.intermediate
 
     def tolerance(ulps: float, target: Array, limit: Array, intermediate: Array) -> Array:
@@ -58,12 +59,12 @@ def _check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
         return ulps * step + precision.factor * widen(limit)
 
     scales = (comparison.target, band.limit, intermediate)
-    outcome = every_element(error, in_chunks(partial(tolerance, 1), *scales))
-    if outcome.passed and error.size >= _HALF_ULP_COUNT:
-        count = sum(int(np.count_nonzero(x > tolerance(0.5, *rest))) for x, *rest in chunks(error, *scales))
-        if count >= _HALF_ULP_COUNT and count > _HALF_ULP_SHARE * (error.size - skipped):
-            halves = in_chunks(partial(tolerance, 0.5), *scales)
-            outcome = every_element(error, halves, "are past half an ulp, as rounding to nearest never is")
+    outcome = every_element(errors, Deferred(partial(tolerance, 1), *scales))
+    too_many = max(_HALF_ULP_COUNT - 1, _HALF_ULP_SHARE * (outcome.wrong.size - skipped))
+    if outcome.passed and outcome.past_half > too_many:
+        halves = Deferred(partial(tolerance, 0.5), *scales)
+        biased = every_element(errors, halves, "are past half an ulp, as rounding to nearest never is")
+        outcome = biased if np.count_nonzero(biased.wrong) > too_many else outcome
     return replace(outcome, band=band, slack=precision.factor, skipped=skipped)
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..model import Json
-from ..tensors.arrays import CHUNK, chunks, rms, spans, spread
+from ..tensors.arrays import chunks, rms, spread
 from ..tensors.dtypes import Array, U
 from ..tensors.rounding import widen
-from .comparison import Comparison, Outcome
+from .comparison import Comparison
+from .outcome import Outcome
 
 _FEW_ELEMENTS = 16
 _SHOWN_VALUES = 8
@@ -55,25 +56,6 @@ def _statistics(actual: Array, expected: Array) -> Json:
     if count:
         return figures
     return {key: dict.fromkeys(value) if isinstance(value, dict) else None for key, value in figures.items()}
-
-
-def limit_shares(error: Array, tolerance: Array) -> Array:
-    """Each error as a share of its limit. No error uses none of a limit of zero."""
-    shares: Array = error / tolerance
-    shares[error == 0] = 0
-    return shares
-
-
-def _worst_place(outcome: Outcome) -> tuple[int, float]:
-    error, tolerance = outcome.error.reshape(-1), outcome.tolerance.reshape(-1)
-    best = (0.0, 0.0, 0)
-    for span in spans(error.size, CHUNK):
-        shares = limit_shares(error[span], tolerance[span])
-        place = int(shares.argmax())
-        if math.isinf(shares[place]):
-            place = int(np.where(np.isinf(shares), error[span], 0).argmax())
-        best = max(best, (float(shares[place]), float(error[span][place]), -span.start - place))
-    return -best[2], best[0]
 
 
 def _vector(values: Array) -> Json:
@@ -126,7 +108,7 @@ def _rmse_floor(comparison: Comparison, outcome: Outcome, expected_rms: float) -
 def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | None) -> Json:
     actual, expected = comparison.actual.reshape(-1), comparison.expected.reshape(-1)
     figures = _statistics(actual, expected)
-    place, used = _worst_place(outcome)
+    place, at = outcome.worst, slice(outcome.worst, outcome.worst + 1)
     worst = None
     if actual.size:
         shape = comparison.oracle.expected[comparison.name].shape
@@ -134,10 +116,10 @@ def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | 
             "index": [int(i) for i in np.unravel_index(place, shape)],
             "actual": float(actual[place]),
             "expected": float(expected[place]),
-            "limit": float(outcome.tolerance.reshape(-1)[place]),
+            "limit": float(outcome.tolerances.piece(at)[0]),
             "inputs": _inputs_behind(comparison, place),
         }
-        if math.isinf(outcome.error.reshape(-1)[place]):
+        if math.isinf(outcome.errors.piece(at)[0]):
             figures["max_abs_error"] = math.inf
     measured = by_float_limit or outcome
     unmeasured = None if by_float_limit is None else 0.0
@@ -147,6 +129,6 @@ def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | 
         "mismatches": int(np.count_nonzero(outcome.wrong)),
         "skipped": outcome.skipped,
         "worst": worst,
-        "limit_used": used,
+        "limit_used": outcome.limit_used,
         "rmse_floor": _rmse_floor(comparison, measured, figures["expected"]["rms"] or 0),
     }

@@ -12,8 +12,9 @@ from ..model import AscendError, Json
 from ..text.wording import brief, suggestion
 from . import standards
 from .band import ACCUMULATORS
-from .comparison import Comparison, Outcome
+from .comparison import Comparison
 from .float_limit import float_limit
+from .outcome import Outcome
 
 RULES: dict[str, Callable[..., Outcome]] = {
     "float_limit": float_limit,

@@ -10,7 +10,8 @@ from ..model import AscendError
 from ..tensors.arrays import rms
 from ..tensors.dtypes import Array, DType
 from ..tensors.rounding import ulp, widen
-from .comparison import Comparison, Outcome, every_element, float_distance, share
+from .comparison import Comparison, float_distance
+from .outcome import Outcome, every_element, share
 
 _EPSILON = 1e-7
 
@@ -58,14 +59,14 @@ def _size(values: Array) -> Array:
 def _against_stored_golden(comparison: Comparison) -> tuple[Array, Array]:
     """The error from, and size of, the golden as a file in the output's dtype would hold it."""
     golden = comparison.rounded(comparison.exact)
-    return comparison.error_from(golden), _size(golden)
+    return comparison.errors_from(golden).whole, _size(golden)
 
 
 def _exempting(outcome: Outcome, allowed: float) -> Outcome:
     count, total = int(np.count_nonzero(outcome.wrong)), outcome.wrong.size
     if count <= allowed * total * (1 + 1e-12):
         return replace(outcome, reason=None)
-    return replace(outcome, reason=f"{share(count, total)} are past their limit; {100 * allowed:.3g}% may be")
+    return replace(outcome, reason=f"{outcome.reason}; {100 * allowed:.3g}% may be") if allowed else outcome
 
 
 def _failing(outcome: Outcome, wrong: Array, complaint: str) -> Outcome:
@@ -133,7 +134,7 @@ def mere_mare(comparison: Comparison, threshold: float | None = None) -> Outcome
 def _benchmark_error(comparison: Comparison, dtype: DType) -> tuple[Array, Array]:
     """The benchmark's error, and where it has the same NaN or infinity as the kernel."""
     benchmark = widen(comparison.rounded(comparison.benchmark().reshape(comparison.actual.shape)))
-    error = float_distance(benchmark, comparison.expected, dtype, comparison.overflow)
+    error = float_distance(benchmark, comparison.expected, dtype, comparison.overflow).whole
     usable = np.isfinite(error)
     if rms(error[usable]) > max(0.25 * rms(comparison.target[usable]), dtype.tiny) or not usable.any():
         raise AscendError(
@@ -171,10 +172,9 @@ def double_benchmark(comparison: Comparison, level: str = "L1") -> Outcome:
     if mine > 2 * max(allowed, 1):
         complaints.append(f"{mine:,} small values are off, against the benchmark's {allowed:,} (at most twice)")
     tolerance = np.where(is_small, small_error, LEVELS[level][0] * floors[0] * size)
-    wrong = ours > tolerance
-    if complaints and not wrong.any():
-        wrong = ours > theirs
-    return Outcome("; ".join(complaints) or None, ours, tolerance, wrong)
+    outcome = every_element(ours, tolerance)
+    wrong = ours > theirs if complaints and outcome.passed else outcome.wrong
+    return replace(outcome, reason="; ".join(complaints) or None, wrong=wrong)
 
 
 def msopst(comparison: Comparison, threshold: float = 0.01, ratio: float = 0.05) -> Outcome:
@@ -192,5 +192,5 @@ def global_limit(comparison: Comparison, factor: float = 10.0, floor: float = 1e
         single = widen(comparison.oracle.in_float32[comparison.name]).reshape(single.shape)
         measured = float(_size(single - comparison.expected).max(initial=0))
     threshold = max(factor * measured, floor)
-    error = comparison.error_from(single)
+    error = comparison.errors_from(single).whole
     return every_element(error, np.full(error.shape, np.nextafter(threshold, 0)), f"are off by {threshold:.3g} or more")

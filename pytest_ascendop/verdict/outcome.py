@@ -1,0 +1,75 @@
+"""What a rule decides, and the one pass over the elements that most rules decide by."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..tensors.arrays import CHUNK, Deferred, spans
+from ..tensors.dtypes import Array
+from .band import Band
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`reason` is None for a pass, which some rules give despite `wrong` elements."""
+
+    reason: str | None
+    errors: Deferred
+    tolerances: Deferred
+    wrong: Array
+    worst: int
+    """The flat index of the error that is the greatest share of its tolerance."""
+    limit_used: float
+    past_half: int
+    """How many errors use over half of their tolerance."""
+    band: Band | None = None
+    slack: float = 0.0
+    """The multiple of the band's limit that the tolerance holds."""
+    skipped: int = 0
+    rmse_floor: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.reason is None
+
+    @property
+    def error(self) -> Array:
+        return self.errors.whole
+
+    @property
+    def tolerance(self) -> Array:
+        return self.tolerances.whole
+
+
+def share(count: int, total: int) -> str:
+    return f"{count:,} of {total:,} elements ({100 * count / max(total, 1):.3g}%)"
+
+
+def limit_shares(error: Array, tolerance: Array) -> Array:
+    """Each error as a share of its limit. No error uses none of a limit of zero."""
+    shares: Array = error / tolerance
+    return np.where(error == 0, 0, shares) if np.isnan(shares).any() else shares
+
+
+def every_element(
+    error: Array | Deferred, tolerance: Array | Deferred, complaint: str = "are past their limit"
+) -> Outcome:
+    errors, tolerances = Deferred.of(error), Deferred.of(tolerance)
+    wrong, past_half, best = np.empty(math.prod(errors.shape), bool), 0, (0.0, 0.0, 0)
+    for span in spans(wrong.size, CHUNK):
+        found, allowed = errors.piece(span), tolerances.piece(span)
+        # Written so that a NaN, should one ever get here, counts as wrong.
+        wrong[span] = ~(found <= allowed)
+        shares = limit_shares(found, allowed)
+        past_half += int(np.count_nonzero(shares > 0.5))
+        place = int(shares.argmax())
+        if math.isinf(shares[place]):
+            place = int(np.where(np.isinf(shares), found, 0).argmax())
+        best = max(best, (float(shares[place]), float(found[place]), -span.start - place))
+    count = int(np.count_nonzero(wrong))
+    reason = f"{share(count, wrong.size)} {complaint}" if count else None
+    return Outcome(reason, errors, tolerances, wrong.reshape(errors.shape), -best[2], best[0], past_half)
