@@ -1,0 +1,252 @@
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from support import ROOT, is_alive, tensor, wait_until
+
+SCRIPT = """
+import array, os, subprocess, sys, time
+mode, log = sys.argv[1:3]
+print("starting", mode, flush=True)
+x = array.array("f", open("input/x.bin", "rb").read())
+y = array.array("f", [2 * v for v in x]).tobytes()
+if mode in ("hang", "leak"):
+    open(log, "a").write(f"{subprocess.Popen(['sleep', '600']).pid}\\n")
+if mode == "card":
+    open(log, "a").write(os.environ["PYTEST_XDIST_WORKER"] + " " + os.environ["ASCEND_RT_VISIBLE_DEVICES"] + "\\n")
+    time.sleep(0.1)
+if mode == "hang": time.sleep(600)
+if mode == "crash": os.abort()
+if mode == "scribble": open("input/x.bin", "r+b").write(b"oops")
+if mode != "nothing": open("output/y.bin", "wb").write(y[: len(y) // 2] if mode == "half" else y)
+sys.exit(3 if mode == "status" else 0)
+"""
+
+
+def script(project, mode, **more):
+    project.write("kernel.py", SCRIPT)
+    return {"name": mode, "kernel": {"command": [sys.executable, "kernel.py", mode, str(project.root / "log")]}, **more}
+
+
+def test_a_misbehaving_command_costs_one_case_and_leaves_no_process(project):
+    modes = ("good", "crash", "nothing", "half", "status", "leak", "scribble")
+    project.doubling(*(script(project, mode) for mode in modes), script(project, "hang", timeout=2))
+    project.write("output/y.bin", bytes(32))
+    run = project.pytest()
+    assert {name: x["stage"] or x["status"] for name, x in run.results.items()} == {
+        "good": "passed",
+        "leak": "passed",
+        "scribble": "failed",
+        "hang": "timeout",
+        "crash": "kernel",
+        "status": "kernel",
+        "nothing": "output",
+        "half": "output",
+    }
+    texts = {
+        "crash": "SIGABRT",
+        "status": "status 3",
+        "nothing": "did not write",
+        "half": "16 bytes; expected 32",
+        "hang": "after 2 s",
+    }
+    for name, text in texts.items():
+        assert text in run.results[name]["message"]
+        assert f"starting {name}" in run.results[name]["message"]
+    assert run.results["scribble"]["findings"][0]["kind"] == "out_of_bounds"
+    children = (project.root / "log").read_text().split()
+    assert len(children) == 2
+    wait_until(lambda: not any(map(is_alive, children)), 5)
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_a_build_runs_once_for_each_size_and_never_serves_another(project, workers):
+    project.write(
+        "build.py",
+        f"""
+        import os, sys
+        open("builds", "a").write(sys.argv[1] + " ")
+        open("demo", "w").write('''#!{sys.executable}
+        import array, os, sys
+        assert (sys.argv[1:], os.environ["MODE"], open("tiling.bin").read()) == (["2.0", "{{x}} $HOME"], "float32", "t")
+        x = array.array("f", open("in.bin", "rb").read())
+        array.array("f", [2 * x[i] for i in range(%s)]).tofile(open("out/result.bin", "wb"))
+        ''' % sys.argv[1])
+        os.chmod("demo", 0o755)
+        """,
+    )
+    project.write("tiling.bin", "t")
+    kernel = {
+        "build": [sys.executable, "build.py", "{N}"],
+        "command": ["./demo", "{gain}", "{{x}} $HOME"],
+        "env": {"MODE": "{T}"},
+        "copy": ["tiling.bin"],
+        "paths": {"x": "in.bin", "y": "out/result.bin"},
+    }
+    sizes = {"dims": {"N": [3, 5]}, "types": {"T": "fp32"}, "attrs": {"gain": 2.0}}
+    project.doubling({"name": "a"}, {"name": "b", "seed": 1, "repeat": 2}, kernel=kernel, **sizes)
+    run = project.pytest("-n", workers)
+    assert run.code == 0, run.text
+    if workers == "0":
+        assert (project.root / "builds").read_text() == "3 5 "
+
+
+def test_mistakes_in_a_command_are_named(project):
+    kernels = {
+        "build": {"build": ["false"], "command": ["true"]},
+        "absent": {"command": ["./absent"]},
+        "placeholder": {"command": ["true", "{Q}"]},
+        "escape": {"command": ["true"], "paths": {"y": "../y.bin"}},
+        "fixed": {"command": ["true"], "fixed_shapes": {"N": 4}},
+    }
+    project.doubling(*({"name": name, "kernel": kernel} for name, kernel in kernels.items()))
+    results = project.pytest().results
+    assert (results["build"]["stage"], {x["status"] for x in results.values()}) == ("build", {"error"})
+    for name, text in {
+        "absent": "no program",
+        "placeholder": "unknown placeholder {Q}",
+        "escape": "inside the working",
+        "fixed": "N=4",
+    }.items():
+        assert text in results[name]["message"]
+
+
+def test_each_worker_has_its_own_card(project):
+    project.doubling(script(project, "card", dims={"N": list(range(1, 13))}))
+    assert project.pytest("-n", "2", "--ascend-devices=4,6").code == 0
+    assert set((project.root / "log").read_text().splitlines()) == {"gw0 4", "gw1 6"}
+    refused = project.pytest("-n", "2", "--ascend-devices=4")
+    assert (refused.code, "2 workers need 2 cards" in refused.text) == (4, True)
+
+
+PYTHON_KERNELS = """
+import ctypes, itertools, os, time
+calls = itertools.count()
+def good(x): return 2 * x
+def segfault(x):
+    print("about to read address 0")
+    ctypes.string_at(0)
+def exits(x): os._exit(0)
+def hangs(x): time.sleep(600)
+def raises(x): raise KeyError("no such stream")
+def in_place(x):
+    x *= 2
+    return x
+def wobbles(x): return 2 * x * x.dtype.type(1 + next(calls) % 2 * 2**-23)
+def sometimes(x, launch): return 2 * x * (launch.seed != 44)
+"""
+
+
+def test_isolation_survives_a_segfault_an_exit_and_a_hang(project):
+    project.write("k.py", PYTHON_KERNELS)
+    cases = [
+        {"name": name, "kernel": f"k.py:{name}"}
+        for name in ("segfault", "exits", "hangs", "raises", "in_place", "good")
+    ]
+    cases[2]["timeout"] = 0.5
+    project.doubling(*cases)
+    run = project.pytest("--ascend-isolate")
+    assert {name: x["stage"] or x["status"] for name, x in run.results.items()} == {
+        "segfault": "crash",
+        "exits": "crash",
+        "hangs": "timeout",
+        "raises": "kernel",
+        "in_place": "failed",
+        "good": "passed",
+    }
+    assert "killed by SIGSEGV" in run.text and "about to read address 0" in run.text and "no such stream" in run.text
+
+
+def test_repeats_are_all_judged_and_compared(project):
+    project.write("k.py", PYTHON_KERNELS)
+    project.write(
+        "r.py", "from pytest_ascendop import reference\nany_order = reference(unordered=True)(lambda x: 2 * x)\n"
+    )
+    allowed = {"name": "allowed", "kernel": "k.py:wobbles", "reference": "r.py:any_order"}
+    project.doubling(*({"name": x, "kernel": f"k.py:{x}"} for x in ("good", "wobbles", "sometimes")), allowed, repeat=4)
+    run = project.pytest()
+    kinds = {name: [finding["kind"] for finding in x["findings"]] for name, x in run.results.items()}
+    assert kinds == {
+        "good": [],
+        "allowed": [],
+        "wobbles": ["nondeterministic"],
+        "sometimes": ["nondeterministic", "unwritten"],
+    }
+    assert run.statuses == {"good": "passed", "allowed": "passed", "wobbles": "failed", "sometimes": "failed"}
+    assert "the runs differ" in run.results["allowed"]["notes"][0]
+
+
+def test_a_benchmark_cross_checks_the_reference_and_cannot_excuse_garbage(project):
+    project.write(
+        "k.py", "def good(x): return 2 * x\ndef bad(x): return 3 * x\ndef rough(x): return x * x.dtype.type(2.002)\n"
+    )
+    project.doubling(
+        {"name": "disagrees", "kernel": "k.py:good", "benchmark": "k.py:bad"},
+        {"name": "both_rough", "kernel": "k.py:rough", "benchmark": "k.py:rough", "rule": "double_benchmark"},
+        {"name": "rougher", "kernel": "k.py:rough", "benchmark": "k.py:good", "rule": "double_benchmark"},
+        {"name": "both_bad", "kernel": "k.py:bad", "benchmark": "k.py:bad", "rule": "double_benchmark"},
+    )
+    run = project.pytest()
+    assert run.statuses == {"disagrees": "passed", "both_rough": "passed", "rougher": "failed", "both_bad": "error"}
+    assert "the benchmark's y disagrees with the reference" in run.results["disagrees"]["notes"][0]
+
+
+def test_a_golden_file_exempts_no_element_and_says_so(project):
+    golden = np.arange(1000, dtype=np.float32)
+    golden.tofile("golden.bin")
+    (golden + (golden == 1) * np.float32(0.005)).tofile("y.bin")
+    case = {
+        "name": "g",
+        "dims": {"N": 1000},
+        "kernel": {"files": {"y": "y.bin"}},
+        "reference": {"files": {"y": "golden.bin"}},
+    }
+    project.doubling(case, {**case, "name": "lenient", "rule": "mixed_tolerance"})
+    run = project.pytest()
+    assert run.statuses == {"g": "failed", "lenient": "passed"}
+    assert "no inputs to measure a float limit from" in run.results["g"]["notes"][0]
+
+
+FAKE_NPU = '''
+"""Records what is asked of a device. The tensors stay on the CPU."""
+import types, torch
+calls = []
+real_device, real_to, real_empty = torch.device, torch.Tensor.to, torch.empty
+def is_npu(device): return getattr(device, "type", None) == "npu"
+torch.device = lambda x: types.SimpleNamespace(type="npu", index=int(x[4:])) if x[:3] == "npu" else real_device(x)
+torch.Tensor.to = lambda self, where: (calls.append("to"), self)[1] if is_npu(where) else real_to(self, where)
+torch.empty = lambda *size, device=None, **more: real_empty(*size, **more)
+torch.npu = types.SimpleNamespace(set_device=lambda device: calls.append(device.index))
+torch.npu.synchronize = lambda: print(calls, "synchronised")
+def npu_format_cast(tensor, code):
+    calls.append(code)
+    return tensor
+'''
+
+
+def test_torch_kernels_get_logical_tensors_on_their_device(project):
+    pytest.importorskip("torch")
+    project.write(
+        "k.py", "def f(x):\n    assert x.shape == (3, 20) and str(x.dtype) == 'torch.bfloat16'\n    return x * 2\n"
+    )
+    tensors = {
+        "inputs": {"x": tensor(3, 20, dtype="bf16", format="NZ", transposed=True)},
+        "outputs": {"y": tensor(3, 20, dtype="bf16")},
+    }
+    project.doubling(*({"name": x, "kernel": {"torch": "k.py:f", "device": x}} for x in ("cpu", "npu")), **tensors)
+    absent = project.pytest()
+    assert (absent.statuses, absent.results["npu"]["stage"]) == ({"cpu": "passed", "npu": "error"}, "device")
+    project.write("fake/torch_npu.py", FAKE_NPU)
+    mocked = project.pytest("-k", "npu", "-s", "--ascend-devices=5", env={**project.env, "PYTHONPATH": "fake"})
+    assert (mocked.code, "'to', 29] synchronised" in mocked.text, "[5, " in mocked.text) == (0, True, True), mocked.text
+
+
+@pytest.mark.parametrize(("example", "count"), [("c_command", 3), ("torch_operator", 6)])
+def test_the_examples(project, example, count):
+    if example == "torch_operator":
+        pytest.importorskip("torch")
+    elif not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    run = project.pytest(f"examples/{example}", report="out", cwd=ROOT)
+    assert (run.code, run.report["summary"]["passed"]) == (0, count), run.text
