@@ -185,6 +185,8 @@ class Settings:
     timeout: float = 300.0
     device: int | None = None
     memory: int | None = None
+    """Bytes for all workers together. None means what is available."""
+    workers: int = 1
     examples: int = 100
     search_seed: int = 0
     diagnose: bool = True

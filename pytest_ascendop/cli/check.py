@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_unused([*case.inputs, *case.attrs], accepted_names(function))
     shapes = {}
     if any(output.shape is None for output in outputs):
-        check_budget(case, None, raw_integers=declared.raw_integers)
+        check_budget(case, raw_integers=declared.raw_integers)
         shapes = {
             name: x.shape
             for name, x in Oracle(function, make_inputs(case), case.attrs, names).evaluate(np.float32).items()

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         refuse_overwrite(folder / "output", arguments.force)
         refuse_overwrite(folder / CASE_FILE, arguments.force)
     for case, folder in zip(cases, folders, strict=True):
-        check_budget(case, None)
+        check_budget(case)
         returned = export_case(folder, replace(prepare_without_kernel(case), case=case))
         print(f"{printable(case.id)}: {folder}; the kernel should write {', '.join(returned)} there")
     if len(cases) < len(chosen):

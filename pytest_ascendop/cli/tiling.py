@@ -16,6 +16,7 @@ from ..emulator.tiling import (
     Tiling,
     api_violations,
     buffer_uses,
+    long_rows,
     out_of_range,
     violations,
 )
@@ -26,8 +27,6 @@ from ..tensors.dtypes import dtype_named
 from ..text import strict_json
 from .output import add_json_flag, print_json, table
 from .tensor_arguments import parse_shape
-
-_LONG_ROW_NOTE = "a row is over 65,535 elements long, so the template needs intrinsicsCheck"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +50,11 @@ def _setup(arguments: argparse.Namespace) -> Setup:
     accepted = [*dict.fromkeys(key[0] for key in soc.matmuls), *["int4"] * soc.is_split]
     if dtype not in accepted:
         raise AscendError(f"{soc} has no {dtype} matmul. Accepted: {', '.join(accepted)}")
+    biases = [bias for operand, bias in soc.matmuls if operand == ("int8" if is_int4 else dtype)]
+    if arguments.bias_dtype and dtype_named(arguments.bias_dtype).name not in biases:
+        raise AscendError(
+            f"{soc} has no {dtype} matmul with {arguments.bias_dtype} bias. Accepted: {', '.join(biases)}"
+        )
     text = arguments.template
     return Setup(
         soc,
@@ -86,9 +90,7 @@ def _review(given: Tiling, setup: Setup) -> Json:
     tiling = _completed(given, setup)
     problems = violations(tiling, setup) + api_violations(tiling, setup)
     uses = [] if out_of_range(tiling) else buffer_uses(tiling, setup)
-    notes = (
-        [_LONG_ROW_NOTE] if setup.template.intrinsics_check is None and max(tiling["Ka"], tiling["N"]) > 65535 else []
-    )
+    notes = list(long_rows(tiling, setup)) if setup.template.intrinsics_check is None else []
     logged = given.get("shareL1Size")
     if uses and logged and logged != uses[3].used:
         notes.append(f"it records {logged} bytes of L1 where its fields give {uses[3].used}: other dtypes, or an edit?")

@@ -26,7 +26,7 @@ def _inspect(case: Case) -> Json:
         return row
     try:
         prepare_without_kernel(case) if case.kernel is None and case.fault is None else prepare(case)
-        check_budget(case, None, raw_integers=True)
+        check_budget(case, raw_integers=True)
         check_data(case)
     except AscendError as error:
         return {**row, "error": f"{where(case)}: {error}"}

@@ -66,25 +66,32 @@ class Evidence:
         limit = band.limit if band.linear_limit is None else band.linear_limit
         return widen(take(self.matrix(limit), rows, columns)) * self.outcome.slack
 
-    def tolerance(self, predicted: Array, expected: Array, slack: Array) -> Array:
+    def tolerance(self, predicted: Array, expected: Array, slack: Array, stretch: float = 1.0) -> Array:
         """The fault may have acted on a result that was already rounded, so both roundings count."""
         dtype = self.comparison.dtype
         if not dtype.is_float:
             return slack + 0.5
-        return slack + (ulp(predicted, dtype) + ulp(expected, dtype)) / 2 + 8 * U * np.abs(predicted)  # type: ignore[no-any-return]
+        roundings = (ulp(predicted, dtype) + stretch * ulp(expected, dtype)) / 2
+        return np.asarray(slack + roundings + 8 * U * np.abs(predicted))
 
-    def replay(self, predict: OnBlock, *, gain: float = 1.0, may_abstain: bool = False) -> OnBlock:
-        """The misfit of a prediction. `gain` is how much the cause magnifies honest rounding errors."""
+    def replay(
+        self, predict: OnBlock, *, gain: float = 1.0, stretch: float = 1.0, may_abstain: bool = False
+    ) -> OnBlock:
+        """The misfit of a prediction. The cause magnifies the float limit by `gain`, and a rounding by `stretch`."""
 
         def compare(actual: Array, predicted: Array, expected: Array, slack: Array) -> Array:
             dtype = self.comparison.dtype
             distance = np.abs(actual - predicted)
             if dtype.is_float:
                 distance = float_distance(actual, predicted, dtype, self.comparison.overflow).whole
-            tolerance = self.tolerance(predicted, expected, slack)
+            tolerance = self.tolerance(predicted, expected, slack * gain, stretch)
+            if gain > 1:
+                # A replay that changes nothing must not fit merely by being given more room.
+                is_idle = np.abs(predicted - expected) < distance / 4
+                tolerance = np.where(is_idle, self.tolerance(predicted, expected, slack), tolerance)
             if not np.isfinite(tolerance).all():
                 tolerance = np.where(np.isfinite(tolerance), tolerance, dtype.tiny)
-            misfit = np.minimum(distance / tolerance / gain, 1e30).astype(np.float32)
+            misfit = np.minimum(distance / tolerance, 1e30).astype(np.float32)
             return np.where(np.isnan(predicted), np.nan, misfit) if may_abstain else misfit
 
         def misfit(rows: Array, columns: Array) -> Array:

@@ -53,7 +53,7 @@ def bias(patch: Patch) -> Iterator[Hypothesis]:
     ratio = fit_ratio(excess, own, weights)
     if np.isfinite(ratio) and (times := round(ratio)):
         message = "the bias is missing" if times == -1 else f"the bias is added {times + 1} times, not once"
-        misfit = _adding(patch, terms, lambda r, c: times * terms.bias_at(r, c), 1 + abs(times) / 2)
+        misfit = _adding(patch, terms, lambda r, c: times * terms.bias_at(r, c), min(1 + abs(times) / 2, 4))
         yield Hypothesis("bias", message, misfit, 2)
     row, strength = terms.bias[0], np.square(weights).sum(axis=0)
     # One or two columns would match some other column's bias by chance.

@@ -65,7 +65,7 @@ def activation(patch: Patch) -> Iterator[Hypothesis]:
     linear = evidence.expected if terms is None else terms.linear
     before = patch.of(linear)
     negative = patch.finite & (before < 0)
-    if not negative.any() or (patch.wrong & (before > 0)).any():
+    if evidence.comparison.oracle.batches or not negative.any() or (patch.wrong & (before > 0)).any():
         return
     slope = fit_ratio(patch.actual[negative], before[negative], 1 / patch.tolerance[negative])
     declared = evidence.comparison.oracle.slope
@@ -84,7 +84,8 @@ def activation(patch: Patch) -> Iterator[Hypothesis]:
     else:
         times = f" ({slope / declared:.3g} times too large)" if declared and slope > declared else ""
         message = f"negatives have slope {slope + 0:.3g}, not {declared:g}{times}"
-    yield Hypothesis("activation", message, evidence.replay(predict, gain=max(1, abs(slope))), 3)
+    stretch = max(1, abs(slope / (declared or 1)))
+    yield Hypothesis("activation", message, evidence.replay(predict, gain=max(1, abs(slope)), stretch=stretch), 3)
 
 
 def scaled(patch: Patch) -> Iterator[Hypothesis]:
@@ -93,6 +94,7 @@ def scaled(patch: Patch) -> Iterator[Hypothesis]:
         return
     ratio = fit_ratio(patch.actual[usable], patch.expected[usable], 1 / patch.tolerance[usable])
     if np.isfinite(ratio) and patch.actual[usable].any():
-        misfit = evidence.replay(lambda r, c: take(evidence.expected, r, c) * ratio, gain=max(1, abs(ratio)))
+        times = max(1, abs(ratio))
+        misfit = evidence.replay(lambda r, c: take(evidence.expected, r, c) * ratio, gain=times, stretch=times)
         digits = int(np.clip(3 - np.log10(abs(ratio - 1) + 1e-9), 4, 9))
         yield Hypothesis("scaled", f"{ratio:.{digits}g} times the reference", misfit)

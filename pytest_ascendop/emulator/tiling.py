@@ -35,7 +35,7 @@ ALIASES = {
 POSITIVE = (*FIELDS[:15], "stepKa", "stepKb")
 _CHOICES = {"isBias": (0, 1), "iterateOrder": (0, 1), "dbL0A": (1, 2), "dbL0B": (1, 2), "dbL0C": (1, 2)}
 CHECKED = (*POSITIVE, *_CHOICES)
-LONG_ROW = 65535
+_LONG_ROW = 65535
 
 
 def parse_tiling(given: Mapping[str, object]) -> dict[str, int]:
@@ -169,12 +169,19 @@ def _buffers(t: Tiling, setup: Setup) -> Iterator[str]:
             yield f"{depth} is {t[depth]}; it must be {step} {t[step]} × {k_step} {t[k_step]} × db (1 or 2)"
 
 
+def long_rows(t: Tiling, setup: Setup) -> Iterator[str]:
+    for side, operand, axis, depth in (("A", setup.a, "M", "Ka"), ("B", setup.b, "N", "Kb")):
+        inner = depth if (side == "A") != operand.is_transposed else axis
+        if not operand.is_nz and t[inner] > _LONG_ROW:
+            yield f"{side}'s rows hold {inner} = {t[inner]} elements; over {_LONG_ROW} needs intrinsicsCheck"
+
+
 def _layouts(t: Tiling, setup: Setup) -> Iterator[str]:
+    if setup.template.intrinsics_check is False:
+        yield from long_rows(t, setup)
     for side, operand, axis, depth in (("A", setup.a, "M", "Ka"), ("B", setup.b, "N", "Kb")):
         inner, outer = (depth, axis) if (side == "A") != operand.is_transposed else (axis, depth)
         if not operand.is_nz:
-            if t[inner] > LONG_ROW and setup.template.intrinsics_check is False:
-                yield f"{side}'s rows hold {inner} = {t[inner]} elements; over {LONG_ROW} needs intrinsicsCheck"
             continue
         steps = {} if setup.is_padded else {outer: 16, inner: setup.c0}
         if t[f"singleCore{axis}"] < t[axis]:

@@ -55,7 +55,7 @@ def _on_emulator(case: Case) -> Case:
 
 
 def _judge_of(case: Case) -> Judge:
-    check_budget(case, None)
+    check_budget(case)
     return prepare_without_kernel(case).judge(make_inputs(case))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -143,25 +144,18 @@ def _cube_alone(subject: _Subject) -> Step:
         return Step("not applicable", "the operator has no activation to take away")
     if subject.cannot_vary:
         return Step("not applicable", subject.cannot_vary)
+    seen = [x.message for x in subject.baseline.result.findings if x.kind == "activation"]
     linear = replace(case, attrs={**case.attrs, structure.slope: 1.0})
-    trials = (
-        [("without the Vector stage", linear)]
-        if subject.is_emulated
-        else [
-            ("with slope 1", linear),
-            ("with positive inputs, which never reach the slope,", with_float_data(case, {"uniform": [0.1, 1]})),
-        ]
-    )
+    trials = [("without the Vector stage" if subject.is_emulated else "with slope 1", linear)]
+    # A slope that is compiled in ignores the attribute. Positive inputs hide other faults too, so need the finding.
+    if seen and not subject.is_emulated:
+        trials.append(
+            ("with positive inputs, which never reach the slope,", with_float_data(case, {"uniform": [0.1, 1]}))
+        )
     for change, trial in trials:
         if subject.passes(trial, "cube_only"):
-            seen = "".join(
-                f" Seen: {x.message}." for x in subject.baseline.result.findings[:1] if x.kind == "activation"
-            )
-            return Step(
-                "culprit",
-                f"{change} it passes",
-                f"The Matmul is right; the fault is in the Vector stage, the LeakyRelu.{seen}",
-            )
+            conclusion = "The Matmul is right; the fault is in the Vector stage, the LeakyRelu."
+            return Step("culprit", f"{change} it passes", conclusion + "".join(f" Seen: {x}." for x in seen[:1]))
     return Step("clear", f"{trials[0][0]} it still fails, so the Vector stage is not the cause")
 
 
@@ -205,6 +199,14 @@ def _one_emulated_core(subject: _Subject) -> Step:
     )
 
 
+def _aligned(dims: Mapping[str, int], step: int) -> dict[str, int]:
+    """Sizes that differed still differ, since equal ones would hide a stride taken from the wrong size."""
+    moved = {size: size for size in dims.values() if size % step == 0}
+    for size in sorted(set(dims.values()) - moved.keys()):
+        moved[size] = next(n for n in count(ceil_to(size, step), step) if n not in moved.values())
+    return {name: moved[size] for name, size in dims.items()}
+
+
 def _one_core(subject: _Subject) -> Step:
     if subject.cannot_vary:
         return Step("not applicable", subject.cannot_vary)
@@ -219,7 +221,7 @@ def _one_core(subject: _Subject) -> Step:
         return any(case.dims[name] != size for name, size in dims.items()) and subject.passes(resize(case, dims))
 
     for step in (16, 64, 256):
-        aligned = {name: ceil_to(case.dims[name], step) for name in names if case.dims[name] > 8 or len(names) <= 3}
+        aligned = _aligned({name: case.dims[name] for name in names if case.dims[name] > 8 or len(names) <= 3}, step)
         if passes_at(aligned):
             needed = [name for name in aligned if passes_at({name: aligned[name]})] or [*aligned]
             return Step("culprit", f"it passes with {', '.join(needed)} aligned to {step}", _TAIL)

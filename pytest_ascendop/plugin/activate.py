@@ -8,7 +8,6 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from ..kernels.isolated import close_helper
-from ..runner.budget import available_memory
 from .collection import Collection
 from .options import Options, read_options
 from .recording import Recording
@@ -44,8 +43,7 @@ def activate(config: pytest.Config) -> None:
     worker = getattr(config, "workerinput", None)
     sharing = worker["ascend_neighbours"] if worker else 1
     device = worker["ascend_device"] if worker else next(iter(options.devices), None)
-    memory = options.settings.memory // sharing if options.settings.memory else available_memory(sharing)
-    options = replace(options, settings=replace(options.settings, device=device, memory=memory))
+    options = replace(options, settings=replace(options.settings, device=device, workers=sharing))
     config.add_cleanup(threadpool_limits(options.threads, "blas").restore_original_limits)
     config.add_cleanup(close_helper)
 

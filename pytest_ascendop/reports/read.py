@@ -50,7 +50,7 @@ def _journalled(path: Path, run: Json) -> Iterator[Json]:
 
 def read_file(path: Path) -> Json:
     try:
-        document = strict_json.loads(read_text(path, _MAX_REPORT_BYTES))
+        document = strict_json.loads(read_text(path, _MAX_REPORT_BYTES), any_escape=True)
         _check(document)
     except AscendError as error:
         raise AscendError(f"{path}: {error}") from None

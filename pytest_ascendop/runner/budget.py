@@ -10,7 +10,7 @@ import resource
 from functools import cache
 from pathlib import Path
 
-from ..model import AscendError, Case
+from ..model import AscendError, Case, Settings
 from ..tensors.dtypes import dtype_named
 from ..tensors.files import stored_bytes
 from ..text.wording import byte_size, shape_text
@@ -56,11 +56,14 @@ def memory_needed(case: Case, *, raw_integers: bool = False) -> int:
     return total
 
 
-def check_budget(case: Case, budget: int | None, *, raw_integers: bool = False) -> None:
-    needed, budget = memory_needed(case, raw_integers=raw_integers), budget or available_memory()
-    if needed > budget:
-        largest = max((*case.inputs.values(), *case.outputs.values()), key=lambda spec: math.prod(spec.shape))
-        raise AscendError(
-            f"{largest.role}s.{largest.name}.shape: with {largest.name} at {shape_text(largest.shape)}, the case needs "
-            f"{byte_size(needed)} of memory, and the budget is {byte_size(budget)} (--ascend-memory)"
-        )
+def check_budget(case: Case, settings: Settings | None = None, *, raw_integers: bool = False) -> None:
+    needed, settings = memory_needed(case, raw_integers=raw_integers), settings or Settings()
+    if needed <= (settings.memory // settings.workers if settings.memory else available_memory(settings.workers)):
+        return
+    largest = max((*case.inputs.values(), *case.outputs.values()), key=lambda spec: math.prod(spec.shape))
+    # What is available changes from minute to minute, and a figure would make two reports differ.
+    budget = byte_size(settings.memory) if settings.memory else "the available memory"
+    raise AscendError(
+        f"{largest.role}s.{largest.name}.shape: with {largest.name} at {shape_text(largest.shape)}, the case needs "
+        f"{byte_size(needed)}; the budget is {budget}, shared among any workers (--ascend-memory)"
+    )

@@ -132,7 +132,7 @@ class _Attempt:
     def verdict(self) -> Verdict | None:
         """None where an error was expected, and the kernel raised none."""
         case, execution = self.case, self.execution
-        check_budget(case, self.settings.memory, raw_integers=declaration_of(self.reference).raw_integers)
+        check_budget(case, self.settings, raw_integers=declaration_of(self.reference).raw_integers)
         execution.inputs = make_inputs(case)
         self._note(inputs=_describe_inputs(case, execution.inputs))
         execution.run = run = self._launch()

@@ -17,6 +17,7 @@ MAX_DEPTH = 64
 # The closing quote is optional, so that an unclosed string is passed over once and not retried.
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
 _TOKEN = re.compile(rf"({_STRING})(\s*:)?|[{{}}]|-?Infinity|NaN", re.DOTALL)
+_ESCAPE = re.compile(r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
@@ -85,7 +86,11 @@ def _depth(text: str) -> int:
     return max(accumulate(map(_DEPTH_STEP.__getitem__, brackets)), default=0)
 
 
-def loads(text: str) -> Any:
+def loads(text: str, *, any_escape: bool = False) -> Any:
+    """Half a surrogate pair is refused, since no terminal or worker can carry it, unless `any_escape`."""
+    for escape in () if any_escape else _ESCAPE.finditer(text):
+        if escape[1]:
+            raise _at(text, escape.start(), f"{escape[0]} is half of a character")
     try:
         if (depth := _depth(text)) > MAX_DEPTH:
             raise AscendError(f"nested {depth:,} levels deep; the limit is {MAX_DEPTH}")

@@ -34,3 +34,5 @@ class Band:
     overflows: Array | None = None
     """Where a partial sum could overflow, depending on the order."""
     note: str | None = None
+    hint: str | None = None
+    """A note that matters only if the output fails."""

@@ -90,7 +90,7 @@ def _floats(comparison: Comparison, precision: Precision) -> Outcome:
         if wider is None:
             break
         band, outcome = wider, _check(comparison, wider, precision)
-    return replace(outcome, notes=(band.note,) if band.note else ())
+    return replace(outcome, notes=tuple(filter(None, (band.note, None if outcome.passed else band.hint))))
 
 
 def _integers(comparison: Comparison) -> Outcome:

@@ -16,6 +16,8 @@ from ..tensors.rounding import binade, round_to, widen
 from .band import ACCUMULATORS
 
 SAMPLE = 64
+MAX_NARROW_NOISE = 0.02
+"""A narrow sum can stall, and lose most of its value. No limit is wide enough to call that right."""
 _MAX_SAMPLE_TERMS = 1 << 22
 _KEEP_FLOAT32_BITS = np.int64(-1 << 29)
 
@@ -129,6 +131,7 @@ class Product:
             dtype = ACCUMULATORS[accumulator]
             floor = dtype.unit / 5
             for width in (1, 16):
-                errors.append(np.abs(narrow_sum(start, grouped(products, width), dtype) - exact) / 3)
+                error = np.abs(narrow_sum(start, grouped(products, width), dtype) - exact) / 3
+                errors.append(np.minimum(error, MAX_NARROW_NOISE * scale / size))
         relative = np.max(errors, axis=0) / np.maximum(scale / size, 1)
         return max(floor, float(relative[np.isfinite(relative)].max(initial=0)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,39 +15,57 @@ from ..tensors.dtypes import Array, U
 from ..tensors.rounding import widen
 from .band import Band, Precision
 from .oracle import Oracle
-from .probe import CURRENT, Probe, Run
+from .probe import CURRENT, Probe, wrap
+from .step_errors import Run
 
 PAIRS = 8
+_TABLE_HINT = (
+    "the reference builds float64 arrays of its own, such as angles or a table, and their rounding in a kernel "
+    "is not allowed for; if the kernel computes them too, derive them from an input"
+)
 
 
-@dataclass(frozen=True)
-class _Trial:
-    outputs: dict[str, Any]
-    run: Run
-
-
-def _nudged(inputs: dict[str, Array], run: Run, step: float) -> dict[str, Array]:
+def _jittered(inputs: dict[str, Array], run: Run, step: float) -> dict[str, Array]:
     return {
         name: np.asarray(x * (1 + run.signs(x.shape).astype(x.dtype) * step)) if x.dtype.kind == "f" else x
         for name, x in inputs.items()
     }
 
 
-def _trials(oracle: Oracle, accumulator: str | None) -> Iterator[_Trial]:
+def _probed(oracle: Oracle, run: Run, jitter: float = 0.0) -> dict[str, Any]:
+    """One run on probes. `jitter` moves the inputs beforehand, which reaches arithmetic that they cannot see."""
+    inputs = _jittered(oracle.widened(np.float32), run, jitter)
+    token = CURRENT.set(run)
+    try:
+        return oracle.run({name: wrap(array.copy(), is_exact=True) for name, array in inputs.items()})
+    except AscendError:
+        # Code that insists on a plain array, or on float64, still shows its sensitivity.
+        return oracle.run(oracle.widened(np.float64, inputs))
+    finally:
+        CURRENT.reset(token)
+
+
+def _survey(oracle: Oracle) -> tuple[list[str], bool]:
+    """What hides arithmetic from the probe, and whether the reference makes float64 arrays of its own."""
+    if "survey" not in oracle.memo:
+        shared: dict[Any, Array] = {}
+        runs = [Run(0, sign, matmul_errors=shared) for sign in (1, -1)]
+        outputs = [value for run in runs for value in _probed(oracle, run, 2.0**-12).values()]
+        unseen = runs[0].unseen | runs[1].unseen
+        if runs[0].outsiders != runs[1].outsiders or not all(isinstance(value, Probe) for value in outputs):
+            unseen.add("a conversion such as np.asarray")
+        oracle.memo["survey"] = (sorted(unseen), runs[0].met_table)
+    return oracle.memo["survey"]  # type: ignore[no-any-return]
+
+
+def _trials(oracle: Oracle, accumulator: str | None) -> Iterator[dict[str, Any]]:
     matmul_errors: dict[Any, Array] = {}
+    is_followed = not _survey(oracle)[0]
     for pair in range(PAIRS):
+        step = 2 * U if pair else 0
         for sign in (1, -1):
-            run = Run(pair, sign, accumulator, matmul_errors)
-            inputs = _nudged(oracle.widened(np.float32), run, 2 * U if pair else 0)
-            token = CURRENT.set(run)
-            try:
-                outputs = oracle.run({name: array.copy().view(Probe) for name, array in inputs.items()})
-            except AscendError:
-                # Code that insists on a plain array, or on float64, still shows its sensitivity.
-                outputs = oracle.run(oracle.widened(np.float64, inputs))
-            finally:
-                CURRENT.reset(token)
-            yield _Trial(outputs, run)
+            run = Run(pair, sign, step * is_followed, accumulator, matmul_errors)
+            yield _probed(oracle, run, step * (not is_followed))
 
 
 def _distance(value: Any, expected: Array) -> Array:
@@ -66,7 +84,7 @@ def _elementwise_input(oracle: Oracle, name: str) -> Array | None:
     alike = [key for key, array in floats.items() if array.shape == expected.shape]
     if not alike or any(array.size > expected.size for array in floats.values()):
         return None
-    moved = Run(0, 1, None, {}).signs(expected.shape) > 0
+    moved = Run(0).signs(expected.shape) > 0
     changed = {key: np.where(moved, inputs[key] * 1.5 + 0.25, inputs[key]) for key in alike}
     result = oracle.evaluate(np.float64, {**inputs, **changed})[name]
     return None if _distance(result, expected)[~moved].any() else inputs[alike[0]]
@@ -89,32 +107,27 @@ def _loosened(limit: Array, oracle: Oracle, name: str) -> tuple[Array, str]:
 
 def _measure(oracle: Oracle, accumulator: str | None) -> dict[str, Band]:
     limits = {name: _first_limit(oracle, name) for name in oracle.names}
-    unseen, outsiders = set(), set()
-    for trial in _trials(oracle, accumulator):
-        unseen |= trial.run.unseen
-        outsiders.add(trial.run.outsiders)
-        for name, value in trial.outputs.items():
+    for outputs in _trials(oracle, accumulator):
+        for name, value in outputs.items():
             limits[name] = np.maximum(limits[name], _distance(value, widen(oracle.expected[name])))
-            if not isinstance(value, Probe):
-                outsiders.add(-1)
-    if len(outsiders) > 1:
-        unseen.add("a conversion such as np.asarray")
-    bands = {}
+    (unseen, has_table), bands = _survey(oracle), {}
     for name, limit in limits.items():
         note = None
         if unseen:
             limit, how = _loosened(limit, oracle, name)
             note = (
                 f"the float limit of {name} is a looser fallback ({how}): the reference's arithmetic "
-                f"cannot be followed through {', '.join(sorted(unseen))}"
+                f"cannot be followed through {', '.join(unseen)}"
             )
-        bands[name] = Band(np.asarray(limit), note=note)
+        bands[name] = Band(np.asarray(limit), note=note, hint=_TABLE_HINT if has_table and not unseen else None)
     return bands
 
 
 def _first_limit(oracle: Oracle, name: str) -> Array:
     def limit(expected: Array, single: Array) -> Array:
-        return np.maximum(U * np.abs(np.where(np.isfinite(expected), expected, 0)), _distance(single, expected))
+        size, distance = np.abs(np.where(np.isfinite(expected), expected, 0)), _distance(single, expected)
+        # A large distance may come from an overflow, as in x / inf, which only the probe can tell from rounding.
+        return np.maximum(U * size, np.where(distance <= np.maximum(2.0**-14 * size, 2.0**-110), distance, 0))
 
     expected, single = widen(oracle.expected[name]), oracle.in_float32[name]
     return in_chunks(limit, expected, single if single.shape == expected.shape else expected)
@@ -125,7 +138,7 @@ def _intermediate(oracle: Oracle, name: str) -> Array:
     expected, step = widen(oracle.expected[name]), 2.0**-30
     size = np.abs(np.where(np.isfinite(expected), expected, 0))
     for seed in range(2 * PAIRS):
-        moved = oracle.run(_nudged(oracle.widened(np.float64), Run(seed, 1, None, {}), step))[name]
+        moved = oracle.run(_jittered(oracle.widened(np.float64), Run(seed), step))[name]
         # A jump, as at a rounding boundary, is no measure of size.
         response = _distance(moved, expected) / step / 2
         size = np.maximum(size, np.where(response < 2.0**20 * np.abs(expected).max(), response, 0))
@@ -148,8 +161,8 @@ def measured_band(oracle: Oracle, name: str, precision: Precision) -> Band:
 def honest_integers(oracle: Oracle, name: str, actual: Array) -> Array:
     """Where an integer output has a value that some honest float32 run gave."""
     seen = np.zeros(actual.shape, bool)
-    for trial in _trials(oracle, None):
-        value = as_array(trial.outputs[name], "the reference's result", "reference")
+    for outputs in _trials(oracle, None):
+        value = as_array(outputs[name], "the reference's result", "reference")
         if value.shape == actual.shape:
             seen |= value == actual
     return seen
