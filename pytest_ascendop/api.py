@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from .assess import Judge, assess
+from .calling import accepted_names, call, refuse_unused
 from .emulator.operator import operator_of
 from .emulator.socs import soc_named
 from .emulator.tiling import parse_tiling
-from .functions import Function, accepted_names, call, load_function, refuse_unused
+from .functions import Function, load_function
 from .kernels.spec import KernelRun, resolve_kernel
 from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, TensorSpec, Verdict
 from .runner.prepare import default_reference

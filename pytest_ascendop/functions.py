@@ -1,4 +1,4 @@
-"""Finds the functions that case files name, and calls them by keyword."""
+"""Finds the files and loads the functions that case files name."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import hashlib
 import importlib
 import inspect
 import os
+import re
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
@@ -41,6 +42,14 @@ def locate(name: str, bases: Sequence[Path], stage: str) -> Path:
         where = "" if os.path.isabs(name) else " beside the case file or in the project root"
         raise AscendError(f"no file {name!r}{where if len(bases) > 1 else ''}", stage)
     return path
+
+
+def build_folder(command: Mapping[str, Any], bases: Sequence[Path]) -> Path:
+    """Where a build runs: its `build_dir`, or else the first place that has its sources or a Makefile."""
+    if "build_dir" in command:
+        return locate(command["build_dir"], bases, "build")
+    clues = [word for word in (*command["build"], "Makefile", "CMakeLists.txt") if word and not os.path.isabs(word)]
+    return next((base for clue in clues for base in bases if find(clue, [base])), bases[-1])
 
 
 def may_be_project_file(word: str, command: Mapping[str, Any]) -> bool:
@@ -77,14 +86,19 @@ def _user_traceback(error: BaseException) -> str:
     return "".join(frames[-6:]).rstrip()
 
 
+def without_traceback(message: str) -> str:
+    """The error's own words, less the source lines that `user_code` quotes."""
+    return re.sub(r'\n  File ".*\n    .*', "", message)
+
+
 @contextmanager
 def user_code(what: str, stage: str) -> Iterator[None]:
     """Turns whatever the user's code raises into an error of `stage`, with their frames alone."""
     try:
         yield
-    except AscendError:
+    except (AscendError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # Also an exit, and pytest's skip: a kernel that did not run is an error.
         summary = f"{what} raised {type(error).__name__}: {error}"
         raise AscendError(f"{summary}\n{_user_traceback(error)}".rstrip(), stage) from error
 
@@ -104,8 +118,27 @@ def _load_file(path: Path, digest: str | None) -> ModuleType:
     return module
 
 
+_helper_folders: list[str] = []
+
+
 def _make_importable(folders: Sequence[Path]) -> None:
-    sys.path.extend(str(folder) for folder in folders if str(folder) not in sys.path)
+    """Lets a kernel import its neighbours by plain name, and never another kernel's namesakes."""
+    wanted = list(dict.fromkeys(map(str, folders)))
+    ours = [*wanted, *(folder for folder in _helper_folders if folder not in wanted)]
+    if ours == _helper_folders:
+        return
+    sys.path[:] = [entry for entry in sys.path if entry not in _helper_folders] + ours
+    _helper_folders[:] = ours
+    for name in _module_names(folders[0]) & sys.modules.keys():
+        home = Path(getattr(sys.modules[name], "__file__", None) or "")
+        if str(home.parent.parent if home.stem == "__init__" else home.parent) in ours[1:]:
+            for loaded in [key for key in sys.modules if key.partition(".")[0] == name]:
+                del sys.modules[loaded]
+
+
+@cache
+def _module_names(folder: Path) -> frozenset[str]:
+    return frozenset(path.stem for path in folder.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists())
 
 
 def split_spec(spec: str, stage: str) -> tuple[str, str]:
@@ -122,7 +155,7 @@ def load_function(spec: str, bases: Sequence[Path], stage: str) -> Function:
         if source.endswith(".py"):
             path = locate(source, bases, stage).absolute()
             if path.parent.parent != BUNDLED:
-                _make_importable([bases[-1].absolute(), path.parent])
+                _make_importable([path.parent, bases[-1].absolute()])
             module = _load_file(path, file_digest(path))
         else:
             _make_importable([base.absolute() for base in bases])
@@ -132,71 +165,3 @@ def load_function(spec: str, bases: Sequence[Path], stage: str) -> Function:
         known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise AscendError(f"{Path(source).name} has no function {name!r}; {suggestion(name, known)}", stage)
     return function  # type: ignore[no-any-return]
-
-
-@lru_cache(maxsize=256)
-def _parameters(function: Function) -> Mapping[str, inspect.Parameter] | None:
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:
-        return None
-
-
-def accepted_names(function: Function) -> frozenset[str] | None:
-    """The keywords that `function` takes, or None if it takes any."""
-    parameters = _parameters(function)
-    if parameters is None or any(p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL) for p in parameters.values()):
-        return None
-    return frozenset(parameters)
-
-
-def defaults_of(function: Function) -> dict[str, Any]:
-    return {
-        name: None if parameter.default is parameter.empty else parameter.default
-        for name, parameter in (_parameters(function) or {}).items()
-        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-    }
-
-
-def refuse_unused(given: Collection[str], *accepted: Collection[str] | None) -> None:
-    """An input or attribute that nothing takes is a typo, and would test less than its author thinks."""
-    if any(names is None for names in accepted):
-        return
-    known = sorted({name for names in accepted for name in names or ()} - {"launch"})
-    for name in given:
-        if name not in known:
-            raise AscendError(f"neither the kernel nor the reference takes {name!r}; {suggestion(name, known)}")
-
-
-def call(function: Function, inputs: Mapping[str, Any], attrs: Mapping[str, Any], launch: Any = None) -> Any:
-    """Calls with what the signature names. A parameter that nothing supplies gets its default, or None."""
-    parameters = _parameters(function)
-    kinds = {parameter.kind for parameter in (parameters or {}).values()}
-    if parameters is None or inspect.Parameter.VAR_POSITIONAL in kinds:
-        # Built-ins and modules, such as torch.matmul, do not name their tensors.
-        return function(*inputs.values(), **attrs)
-    given = {**inputs, **attrs}
-    arguments = {name: given.get(name, default) for name, default in defaults_of(function).items()}
-    if inspect.Parameter.VAR_KEYWORD in kinds:
-        arguments.update(given)
-    if launch is not None and "launch" in parameters:
-        arguments["launch"] = launch
-    leading = [arguments.pop(name) for name, p in parameters.items() if p.kind is p.POSITIONAL_ONLY]
-    return function(*leading, **arguments)
-
-
-def name_outputs(returned: Any, names: Sequence[str], what: str, stage: str) -> dict[str, Any]:
-    """An array, a dict or a tuple, as a dict by output name."""
-    if isinstance(returned, Mapping):
-        missing = [name for name in names if name not in returned]
-        if missing:
-            raise AscendError(f"{what} returned {list(returned)}, without output {missing[0]!r}", stage)
-        values = [returned[name] for name in names]
-    else:
-        is_list_of_arrays = isinstance(returned, list) and all(getattr(x, "ndim", 0) for x in returned)
-        values = list(returned) if isinstance(returned, tuple) or is_list_of_arrays else [returned]
-    if len(values) != len(names):
-        raise AscendError(f"{what} returned {len(values)} outputs; expected {', '.join(names)}", stage)
-    if any(value is None for value in values):
-        raise AscendError(f"{what} returned None; expected an array for {', '.join(names)}", stage)
-    return dict(zip(names, values, strict=True))

@@ -12,7 +12,7 @@ import numpy as np
 
 from .cases.write import relocated, save_case
 from .functions import BUNDLED, locate, split_spec
-from .kernels.command import tensor_paths
+from .kernels.command import copy_extras, tensor_paths
 from .model import Case, TensorSpec
 from .runner.prepare import Prepared, make_inputs, reference_of
 from .runner.run import Execution
@@ -93,6 +93,7 @@ def export_case(folder: Path, prepared: Prepared) -> list[str]:
     options: Mapping[str, Any] = case.kernel if isinstance(case.kernel, Mapping) else {}
     paths, judge = tensor_paths(case, options), prepared.judge(inputs)
     folder.mkdir(parents=True, exist_ok=True)
+    copy_extras(folder, case, options)
     for name, spec in case.outputs.items():
         blank = np.zeros(spec.shape, dtype_named(spec.dtype).numpy)
         comparison = judge.comparison(name, blank)

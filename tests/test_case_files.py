@@ -101,7 +101,7 @@ def test_any_usual_encoding_loads_the_same(load, encoding):
 def test_a_written_case_loads_as_itself(load, project):
     for case in load((FIXTURES / "v1/cases.json").read_bytes()):
         (again,) = load(document_of(case.op, [case_entry(case)]))
-        assert vars(again) == {**vars(case), "parameters": "", "skip": None}
+        assert vars(again) == {**vars(case), "skip": None}
 
 
 def test_the_published_schema_accepts_our_files_and_refuses_a_typo(project):

@@ -103,6 +103,16 @@ def test_gen_writes_inputs_and_judges_what_comes_back(project):
     assert project.ascendop("gen", "cases/m.json", "-o", "trip").code == 2
 
 
+def test_each_expansion_keeps_its_id_when_it_travels(project):
+    project.write("tiling.bin", "t")
+    project.doubling({"name": "d", "dims": {"N": [3, 4]}, "kernel": {"command": ["./demo"], "copy": ["tiling.bin"]}})
+    assert project.ascendop("gen", "cases").code == 0
+    for golden in project.root.glob("generated/*/output/golden.bin"):
+        shutil.copy(golden, golden.with_name("y.bin"))
+    assert len(list(project.root.glob("generated/*/tiling.bin"))) == 2
+    assert project.pytest("generated").statuses == {"d[N=3]": "passed", "d[N=4]": "passed"}
+
+
 def test_a_failure_replays_elsewhere_without_the_kernel(project, tmp_path):
     project.write("k.py", "def f(x):\n    return 3 * x\n")
     project.doubling({"name": "../bad", "kernel": "k.py:f"})
@@ -128,6 +138,7 @@ def test_failure_folders_are_bounded_optional_and_cleared(project):
 
     assert kept("--ascend-keep=off") == []
     assert kept() == ["a.bin", "b.bin", "case.json", "y.bin"]
+    assert kept("-k", "another") == ["a.bin", "b.bin", "case.json", "y.bin"]
     assert kept("--ascend-keep=300") == ["case.json", "y.bin"]
     assert project.pytest(*project.root.glob("reports/latest/failures/*/case.json"), report="out").statuses == {
         "m": "failed"

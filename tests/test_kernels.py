@@ -1,9 +1,11 @@
+import json
 import shutil
+import subprocess
 import sys
 
 import numpy as np
 import pytest
-from support import ROOT, is_alive, tensor, wait_until
+from support import PYTEST, ROOT, is_alive, tensor, wait_until
 
 SCRIPT = """
 import array, os, subprocess, sys, time
@@ -90,6 +92,30 @@ def test_a_build_runs_once_for_each_size_and_never_serves_another(project, worke
     assert run.code == 0, run.text
     if workers == "0":
         assert (project.root / "builds").read_text() == "3 5 "
+
+
+def test_what_runs_is_what_was_just_built(project):
+    stale = f"#!{sys.executable}\nimport sys; sys.argv[1:] = ['good', '']\n{SCRIPT}"
+    project.write("cases/demo", stale).chmod(0o755)
+    for folder in (".", "v2"):
+        project.write(f"{folder}/source", stale.replace("2 * v", "3 * v" if folder == "." else "-v")).chmod(0o755)
+    kernel = {"build": ["cp", "source", "demo"], "command": ["./demo"]}
+    project.doubling({"name": "c", "kernel": kernel})
+    assert "1.5 times the reference" in project.pytest().text
+    assert (
+        "-0.5 times the reference"
+        in project.pytest(f"--ascend-kernel=double={json.dumps(kernel)}", cwd=project.root / "v2").text
+    )
+
+
+def test_a_command_dies_with_a_killed_pytest(project):
+    project.doubling(script(project, "hang"))
+    log = project.root / "log"
+    with subprocess.Popen([*PYTEST, "--ascend-cases"], env=project.env, stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: log.exists() and log.read_text())
+        assert is_alive(log.read_text().strip())
+        process.kill()
+    wait_until(lambda: not is_alive(log.read_text().strip()), 5)
 
 
 def test_mistakes_in_a_command_are_named(project):

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 import jsonschema
 import numpy as np
 import pytest
-from support import MATMUL, PYTEST, ROOT, matmul_file, tensor, without_timings
+from support import MATMUL, PYTEST, ROOT, doubling_file, matmul_file, tensor, without_timings
 
 from pytest_ascendop import verify
 
@@ -107,6 +107,41 @@ def test_expectations_hold_only_when_they_come_true(project):
     }
 
 
+def test_only_the_kernels_own_refusal_is_an_expected_error(project):
+    project.write(
+        "k.py", "def typo(x):\n    raise ValeuError('161002')\ndef refuses(x):\n    raise ValueError('161002')\n"
+    )
+    project.write("skips.py", "import pytest\ndef f(x):\n    pytest.importorskip('no_such_backend')\n")
+    project.write("broken.py", "import no_such_backend\n")
+    kernels = {
+        "absent": {"command": ["./absent"]},
+        "unbuilt": {"build": ["false"], "command": ["true"]},
+        "import": "broken.py:f",
+    }
+    project.doubling(
+        *({"name": name, "kernel": kernel, "expect": {"error": ""}} for name, kernel in kernels.items()),
+        *({"name": name, "kernel": f"k.py:{name}", "expect": {"error": "161002"}} for name in ("typo", "refuses")),
+        {"name": "skips", "kernel": "skips.py:f"},
+    )
+    assert project.pytest().statuses == {**dict.fromkeys((*kernels, "typo", "skips"), "error"), "refuses": "passed"}
+
+
+def test_each_kernel_gets_its_own_helpers_and_its_inputs_by_name(project):
+    source = """
+        import util
+        def hidden(function): return lambda *arguments, **named: function(*arguments, **named)
+        @hidden
+        def f(x, w): return util.SIGN * (x - w)
+    """
+    project.write("refs/double.py", "def double(x, w): return x - w")
+    for folder, sign in (("dist", 1), ("v2", -1)):
+        project.write(f"cases/{folder}/k.py", source)
+        project.write(f"cases/{folder}/util.py", f"SIGN = {sign}")
+        case = {"name": folder, "kernel": "k.py:f"}
+        project.write(f"cases/{folder}/_c.json", doubling_file(case, inputs={"w": tensor(8), "x": tensor(8)}))
+    assert project.pytest().statuses == {"dist": "passed", "v2": "failed"}
+
+
 @pytest.fixture
 def three(project):
     cases = [
@@ -132,7 +167,8 @@ def test_pytests_own_selection(three):
 
 def test_it_runs_from_a_subfolder_and_never_collects_its_own_reports(three):
     three.write("package.json", {"name": "other"})
-    assert len(three.pytest(cwd=three.root / "cases").results) == 4
+    below = three.pytest(cwd=three.root / "cases")
+    assert (len(below.results), "rerun: pytest --ascend-cases 'm.json::b[M=3]'" in below.text) == (4, True)
     assert len(three.pytest(".", report="out").results) == 4
     assert len(three.pytest(".", report="out").results) == 4
 
@@ -188,6 +224,9 @@ def test_bundled_cases_are_aimed_at_the_users_kernel(project):
     assert (run.code, {x["kernel"]["kind"] for x in run.results.values()}) == (0, {"function"})
     assert not [name for name in run.results if name.startswith(("fault", "saturation", "mixed_dtypes"))]
     wrong = project.pytest("--ascend-bundled=add", "--ascend-kernel=add=k.py:subtract", "-k", "many_tiles")
+    assert list(project.pytest("--ascend-bundled=add", "--ascend-kernel=add=k.py:add", "--lf").results) == [
+        "many_tiles"
+    ]
     assert (
         "rerun: pytest --ascend-cases --ascend-bundled=add -k many_tiles --ascend-kernel=add=k.py:subtract"
         in wrong.text

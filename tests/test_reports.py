@@ -129,6 +129,7 @@ def test_merged_shards_equal_the_single_run(project):
     assert (without_timings(merged), merged["summary"]) == (without_timings(whole.report), whole.report["summary"])
     assert merged["run"]["complete"]
 
+    assert project.ascendop("merge", "whole", "-o", "cases/m.json").code == 2
     run(project, "other", {**cases, "extra": GOOD}, "--ascend-shard=3/3")
     for parts, problem in {
         ("s1", "s3"): "shard 2/3 is missing",

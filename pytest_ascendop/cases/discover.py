@@ -31,21 +31,24 @@ def _mentions_cases(path: Path) -> bool:
     return '"op"' in head and '"cases"' in head and '"results"' not in head
 
 
+def is_in_case_folder(path: Path, named: Path, case_folders: Sequence[Path], root: Path) -> bool:
+    return any(folder in path.parents for folder in case_folders) or not root.is_relative_to(named)
+
+
 def is_case_file(path: Path, named: Path, case_folders: Sequence[Path], root: Path) -> bool:
     """Whether to load `path`, found under the folder `named`.
 
     In a folder of cases every JSON file counts, so that a broken one is reported. Where the user named the
     whole project, only those in its case folders and those that look the part do.
     """
-    if path.suffix.lower() != ".json" or path.name.startswith((".", "_")):
+    if path.suffix.lower() != ".json" or path.name == "report.json" or path.name.endswith(".schema.json"):
         return False
-    if path.name == "report.json" or path.name.endswith(".schema.json"):
+    parts = path.relative_to(named).parts
+    if any(part.startswith(".") for part in parts):
         return False
-    if any(part in _NOT_SEARCHED or part.startswith(".") for part in path.relative_to(named).parts[:-1]):
-        return False
-    if any(folder in path.parents for folder in case_folders) or not root.is_relative_to(named):
+    if is_in_case_folder(path, named, case_folders, root):
         return True
-    return _mentions_cases(path)
+    return not _NOT_SEARCHED & set(parts) and _mentions_cases(path)
 
 
 def case_files(paths: Sequence[Path], root: Path) -> Iterator[Path]:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..functions import find, may_be_project_file
+from ..functions import build_folder, find, may_be_project_file
 from ..model import Case, Json, TensorSpec
 from ..tensors.files import split_key
 from ..text import strict_json
 from ..text.files import write_atomically
 from ..text.wording import relative
 from .load import VERSION
-
-Move = Callable[[str], str]
 
 _PLAIN_KEYS = (
     *("note", "marks", "dims", "types", "attrs", "seed", "kernel", "reference", "benchmark", "rule", "expect"),
@@ -39,6 +38,10 @@ def _tensor_entry(spec: TensorSpec) -> Json:
 def case_entry(case: Case) -> Json:
     """The entry that loads as `case`, with nothing that a default would give."""
     values = {key: getattr(case, key) for key in _PLAIN_KEYS}
+    # As lists of one, so that the case keeps its ID.
+    expanded = set(re.findall(r"[\[,]([^=,]+)=", case.parameters))
+    for table in ("dims", "types"):
+        values[table] = {name: [x] if name in expanded else x for name, x in values[table].items()}
     entry = {key: value for key, value in values.items() if value not in (_DEFAULTS[key], {}, None)}
     tensors = {
         group: {name: _tensor_entry(spec) for name, spec in getattr(case, group).items()}
@@ -55,59 +58,63 @@ def save_document(path: Path, document: Json) -> None:
     write_atomically(path, strict_json.readable(document) + "\n")
 
 
-def mover(bases: Sequence[Path], anchor: Path, *, always_relative: bool = False) -> Move:
+@dataclass(frozen=True)
+class Mover:
     """Rewrites a path found under `bases`: relative to `anchor` if it lies within, and otherwise absolute.
 
     With `always_relative`, a relative path stays relative, for a file that will move with its project.
     """
 
-    def move(address: str) -> str:
+    bases: Sequence[Path]
+    anchor: Path
+    always_relative: bool = False
+
+    def path(self, address: str) -> str:
         name, key = split_key(address)
-        path = find(name, bases)
-        if path is None:
+        found = find(name, self.bases)
+        if found is None:
             return address
         # Links stay unresolved: a virtual environment's python is one.
-        path = Path(os.path.abspath(path))
-        is_near = always_relative and not os.path.isabs(name)
-        moved = relative(path, anchor) if is_near or path.is_relative_to(anchor) else str(path)
-        return f"{moved}#{key}" if key else moved
+        path = Path(os.path.abspath(found))
+        is_near = (self.always_relative and not os.path.isabs(name)) or path.is_relative_to(self.anchor)
+        return (relative(path, self.anchor) if is_near else str(path)) + (f"#{key}" if key else "")
 
-    return move
-
-
-def move_spec(spec: Any, move: Move) -> Any:
-    """A `kernel` or `reference` value with each of its paths rewritten."""
-    if isinstance(spec, str):
-        source, colon, name = spec.rpartition(":")
-        return move(source) + colon + name if source.endswith(".py") else spec
-    if not isinstance(spec, dict):
-        return spec
-
-    def move_words(words: list[str]) -> list[str]:
+    def _command(self, spec: Json) -> Json:
+        """A build keeps its folder, and with it the meaning of every word that is found there."""
+        folder = [build_folder(spec, self.bases)] if "build" in spec else []
+        moved = [
+            self.path(word) if may_be_project_file(word, spec) and not find(word, folder) else word
+            for word in spec["command"]
+        ]
         # A bare program name is looked up on PATH, so a moved one keeps a slash.
-        moved = [move(word) if may_be_project_file(word, spec) else word for word in words]
-        return [f"./{moved[0]}" if "/" in words[0] and "/" not in moved[0] else moved[0], *moved[1:]]
+        moved[0] = f"./{moved[0]}" if "/" in spec["command"][0] and "/" not in moved[0] else moved[0]
+        extras = {"copy": list(map(self.path, spec["copy"]))} if "copy" in spec else {}
+        return {**spec, "command": moved, **extras, **({"build_dir": self.path(str(folder[0]))} if folder else {})}
 
-    movers: dict[str, Callable[[Any], Any]] = {
-        "torch": lambda function: move_spec(function, move),
-        "files": lambda files: {name: move(path) for name, path in files.items()},
-        "copy": lambda paths: [move(path) for path in paths],
-        "command": move_words,
-        "build": move_words,
-    }
-    return {key: movers[key](value) if key in movers else value for key, value in spec.items()}
+    def spec(self, spec: Any) -> Any:
+        """A `kernel` or `reference` value with each of its paths rewritten."""
+        if isinstance(spec, str):
+            source, colon, name = spec.rpartition(":")
+            return self.path(source) + colon + name if source.endswith(".py") else spec
+        if not isinstance(spec, dict):
+            return spec
+        if "command" in spec:
+            return self._command(spec)
+        if "files" in spec:
+            return {**spec, "files": {name: self.path(path) for name, path in spec["files"].items()}}
+        return {**spec, "torch": self.spec(spec["torch"])} if "torch" in spec else spec
 
 
 def relocated(case: Case, anchor: Path, *, always_relative: bool = False) -> Case:
     """`case` with paths that work from a case file in `anchor`, or anywhere if that is the project's root."""
-    move = mover(case.bases, anchor, always_relative=always_relative)
+    move = Mover(case.bases, anchor, always_relative)
     inputs = {
-        name: replace(spec, data={**spec.data, "file": move(spec.data["file"])})
+        name: replace(spec, data={**spec.data, "file": move.path(spec.data["file"])})
         if spec.data and "file" in spec.data
         else spec
         for name, spec in case.inputs.items()
     }
-    specs = {key: move_spec(getattr(case, key), move) for key in ("kernel", "reference", "benchmark")}
+    specs = {key: move.spec(getattr(case, key)) for key in ("kernel", "reference", "benchmark")}
     return replace(case, inputs=inputs, **specs)
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..functions import accepted_names, load_function, refuse_unused
+from ..calling import accepted_names, refuse_unused
+from ..functions import load_function
 from ..model import AscendError, Case
 from ..runner.budget import check_budget
 from ..runner.prepare import default_reference, make_inputs

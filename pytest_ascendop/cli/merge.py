@@ -35,6 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     names = [f"{path} (argument {n})" if paths.count(path) > 1 else str(path) for n, path in enumerate(paths, 1)]
     report, missing = merge_reports({name: read_report(path) for name, path in zip(names, paths, strict=True)})
     if arguments.output.suffix == ".json":
+        if arguments.output.exists():
+            read_report(arguments.output)  # Only a report may be replaced.
         write_atomically(arguments.output, report_text(report))
     else:
         write_report(arguments.output, report)

@@ -126,7 +126,7 @@ def suite_document(expansions: Sequence[Case], constraints: Mapping[str, Any]) -
     case = replace(case, search={**(case.search or {}), **constraints})
     # A searched case has no sizes of its own, only the smallest that it allows.
     case = replace(case, dims={**case.dims, **{name: r[len(r) // 2] for name, r in size_ranges(source.search).items()}})
-    defaults = case_entry(replace(case, search=None, fault=None, expect="pass", note="", marks=()))
+    defaults = case_entry(replace(case, parameters="", search=None, fault=None, expect="pass", note="", marks=()))
     del defaults["name"]
     _name_types(defaults, expansions)
     order = ("regular", "boundary", "special", "precision")

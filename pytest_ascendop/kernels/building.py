@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from ..functions import find
 from ..model import AscendError, Case
 from .placeholders import names_in, values_of
 
@@ -22,7 +21,7 @@ _outcomes: dict[str, AscendError | None] = {}
 
 def build_key(case: Case, options: Mapping[str, object]) -> str:
     """Equal for cases that one build serves."""
-    settings = {key: options.get(key) for key in ("build", "env")}
+    settings = {key: options.get(key) for key in ("build", "build_dir", "env")}
     used = {name: value for name, value in values_of(case).items() if name in names_in(settings)}
     tensors = [(x.name, x.shape, x.dtype) for x in (*case.inputs.values(), *case.outputs.values())]
     parts = (case.bases, settings, sorted(used.items()), sorted({**case.dims, **case.types}.items()) or tensors)
@@ -39,12 +38,6 @@ def private_folder(key: str) -> Path:
     folder = Path(_scratch().name) / key
     folder.mkdir(exist_ok=True)
     return folder
-
-
-def build_folder(words: list[str], case: Case) -> Path:
-    """Where a build runs: beside the case file if its sources are there, and otherwise in the root."""
-    clues = [word for word in (*words, "Makefile", "CMakeLists.txt") if word and not os.path.isabs(word)]
-    return next((base for clue in clues for base in case.bases if find(clue, [base])), case.root)
 
 
 def _build(key: str, run: Callable[[], object]) -> None:

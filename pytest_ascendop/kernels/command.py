@@ -6,18 +6,19 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..functions import file_digest, find, locate, may_be_project_file, refuse_unused
+from ..calling import refuse_unused
+from ..functions import build_folder, file_digest, find, locate, may_be_project_file
 from ..model import AscendError, Case
 from ..tensors.dtypes import Array
 from ..tensors.files import read_tensor, write_raw
 from ..tensors.layouts import to_stored
-from .building import build_folder, build_key, built, private_folder
+from .building import build_key, built, private_folder
 from .function import changed_inputs
 from .placeholders import fill, names_in, values_of
 from .processes import ProcessError, run_process
@@ -53,26 +54,23 @@ def size_conflict(case: Case) -> str | None:
     return f"the kernel is built for {', '.join(others)}" if others else None
 
 
-def _program(word: str, case: Case, path: str | None, stage: str) -> str:
-    found = find(word, case.bases)
+def _program(word: str, bases: Sequence[Path], path: str | None) -> str:
+    found = find(word, bases)
     if found is not None and found.is_file():
         return os.path.abspath(found)
     if "/" not in word and (on_path := shutil.which(word, path=path)):
         return os.path.abspath(on_path)
-    raise AscendError(f"no program {word!r} beside the case file, in the project root or on PATH", stage)
+    raise AscendError(f"no program {word!r} beside the case file, in the project root or on PATH", "load")
 
 
-def _argument(word: str, case: Case, options: Mapping[str, Any]) -> str:
+def _argument(word: str, bases: Sequence[Path], options: Mapping[str, Any]) -> str:
     """A script or a file of the project is passed by its full path, since the command runs elsewhere."""
-    found = find(word, case.bases) if may_be_project_file(word, options) else None
+    found = find(word, bases) if may_be_project_file(word, options) else None
     return os.path.abspath(found) if found is not None and found.is_file() else word
 
 
-def _prepare(folder: Path, request: Request, paths: Mapping[str, str], copies: list[str]) -> dict[str, Array]:
-    case = request.case
-    for name in ("input", "output"):
-        (folder / name).mkdir()
-    for name in copies:
+def copy_extras(folder: Path, case: Case, options: Mapping[str, Any]) -> None:
+    for name in (fill(path, values_of(case)) for path in options.get("copy", ())):
         source = locate(name, case.bases, "inputs")
         target = folder / (source.name if os.path.isabs(name) or ".." in Path(name).parts else name)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +78,13 @@ def _prepare(folder: Path, request: Request, paths: Mapping[str, str], copies: l
             shutil.copytree(source, target, dirs_exist_ok=True)
         else:
             shutil.copy(source, target)
+
+
+def _prepare(folder: Path, request: Request, paths: Mapping[str, str]) -> dict[str, Array]:
+    case = request.case
+    for name in ("input", "output"):
+        (folder / name).mkdir()
+    copy_extras(folder, case, request.kernel.options)
     for name in case.outputs:
         (folder / paths[name]).parent.mkdir(parents=True, exist_ok=True)
         (folder / paths[name]).unlink(missing_ok=True)
@@ -103,14 +108,14 @@ def _collect(folder: Path, case: Case, paths: Mapping[str, str], log: str) -> di
     return outputs
 
 
-def _run(request: Request, values: Mapping[str, str], env: Mapping[str, str]) -> KernelRun:
+def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env: Mapping[str, str]) -> KernelRun:
     case, options = request.case, request.kernel.options
     paths = tensor_paths(case, options)
     program, *arguments = (fill(word, values) for word in options["command"])
-    words = [_program(program, case, env.get("PATH"), "kernel"), *(_argument(x, case, options) for x in arguments)]
+    words = [_program(program, bases, env.get("PATH")), *(_argument(x, bases, options) for x in arguments)]
     with tempfile.TemporaryDirectory(prefix="ascendop-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        stored = _prepare(folder, request, paths, [fill(path, values) for path in options.get("copy", ())])
+        stored = _prepare(folder, request, paths)
         log = run_process(words, folder, {**env, "PWD": name}, request.timeout, "kernel").replace(name, ".")
         outputs = _collect(folder, case, paths, log)
         after = {
@@ -132,16 +137,19 @@ def run_command(request: Request) -> KernelRun:
     env = {**os.environ, **{name: fill(value, values) for name, value in options.get("env", {}).items()}}
     if request.settings.device is not None:
         env["ASCEND_RT_VISIBLE_DEVICES"] = str(request.settings.device)
+    bases = case.bases
     holding: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if "build" in options:
         program, *arguments = (fill(word, values) for word in options["build"])
-        words = [_program(program, case, env.get("PATH"), "build"), *arguments]
-        folder = build_folder([program, *arguments], case)
+        folder = build_folder(options, case.bases)
+        # First, so that what runs is what was just built, and not an old namesake elsewhere.
+        bases = (folder, *bases)
+        words = [_program(program, bases, env.get("PATH")), *arguments]
         timeout = max(request.timeout, request.settings.timeout)
         shared = None if "build" in names_in(options) else folder
         holding = built(key, shared, lambda: run_process(words, folder, env, timeout, "build"))
     try:
         with holding:
-            return _run(request, values, env)
+            return _run(request, bases, values, env)
     except OSError as error:
         raise AscendError(f"the command's working folder cannot be prepared: {error}", "inputs") from None

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..functions import Function, accepted_names, call, load_function, name_outputs, refuse_unused, user_code
+from ..calling import accepted_names, call, name_outputs, refuse_unused
+from ..functions import Function, load_function, user_code
 from ..model import Case, Finding, Shape
 from ..tensors.arrays import as_array, octets_of
 from ..tensors.dtypes import Array, dtype_of
@@ -17,7 +18,7 @@ from .spec import KernelRun, Request, changed_input
 
 
 def load_kernel(request: Request) -> Function:
-    function = load_function(request.kernel.function, request.case.bases, "kernel")
+    function = load_function(request.kernel.function, request.case.bases, "load")
     refuse_unused([*request.inputs, *request.case.attrs], accepted_names(function), request.reference_takes)
     return function
 

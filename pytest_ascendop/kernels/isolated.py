@@ -8,13 +8,9 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
-import os
-import signal
 import socket
-import subprocess
 import sys
 import tempfile
-import threading
 import time
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -24,23 +20,16 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from ..model import AscendError
 from .in_process import prepare
-from .processes import ProcessError, end_group, how_it_ended, take_log
+from .processes import Child, ProcessError, how_it_ended, take_log
 from .spec import KernelRun, Request
 
 _POLL_SECONDS = 0.1
 _BOOTSTRAP = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; serve(*map(int, sys.argv[1:3]))"
 
 
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
-
-
 def serve(descriptor: int, threads: int) -> None:
     """The helper's main loop. It answers each request twice: when it is ready to run, and with the outcome."""
     faulthandler.enable(all_threads=False)
-    threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
     threadpool_limits(threads or None, "blas")
     channel: Connection[Any, Any] = Connection(descriptor)
     while True:
@@ -62,31 +51,25 @@ class _Helper:
         threads = next((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), 0)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the helper)
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _BOOTSTRAP, str(theirs.fileno()), str(threads), *sys.path],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+            words = [sys.executable, "-u", "-c", _BOOTSTRAP, str(theirs.fileno()), str(threads), *sys.path]
+            self._child = Child(words, self._log, pass_fds=[theirs.fileno()])
         self._channel: Connection[Any, Any] = Connection(ours.detach())
 
     def close(self) -> None:
-        end_group(self._process)
+        self._child.end()
         self._channel.close()
         self._log.close()
 
     def _crash(self) -> ProcessError:
-        end_group(self._process)
+        self._child.end()
         return ProcessError(
-            f"the kernel's process {how_it_ended(self._process.returncode)}", "crash", take_log(self._log)
+            f"the kernel's process {how_it_ended(self._child.process.returncode)}", "crash", take_log(self._log)
         )
 
     def _answer(self, timeout: float) -> Any:
         deadline = time.monotonic() + timeout
         while not self._channel.poll(_POLL_SECONDS):
-            if self._process.poll() is not None:
+            if self._child.process.poll() is not None:
                 raise self._crash()
             if time.monotonic() > deadline:
                 raise ProcessError(f"the kernel timed out after {timeout:g} s", "timeout", take_log(self._log))

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ..model import AscendError
 from ..text.files import decode
@@ -29,10 +29,24 @@ class ProcessError(AscendError):
         self.log = log
 
 
-def end_group(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
+class Child:
+    """A process in a group of its own, which ends with it, and with us even if we are killed."""
+
+    def __init__(self, words: Sequence[str], log: IO[bytes], **options: Any) -> None:
+        quiet: dict[str, Any] = {"stdout": log, "stderr": log, "start_new_session": True}
+        self.process = subprocess.Popen(words, stdin=subprocess.DEVNULL, **quiet, **options)
+        # Its input is a pipe from us, which closes when we die.
+        watch = f"read line; kill -s KILL -- -{self.process.pid}"
+        self._watcher = subprocess.Popen(["/bin/sh", "-c", watch], stdin=subprocess.PIPE, **quiet)
+
+    def end(self) -> None:
+        if self._watcher.returncode is not None:
+            return
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self._watcher.kill()
+        self._watcher.communicate()
+        self.process.wait()
 
 
 def how_it_ended(code: int) -> str:
@@ -61,17 +75,15 @@ def run_process(words: Sequence[str], folder: Path, env: Mapping[str, str], time
     what = f"the {'build' if stage == 'build' else 'command'} {Path(words[0]).name}"
     with tempfile.TemporaryFile() as log:
         try:
-            process = subprocess.Popen(
-                words, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-            )
+            child = Child(words, log, cwd=folder, env=env)
         except (OSError, ValueError) as error:
-            raise AscendError(f"{what} cannot be started: {getattr(error, 'strerror', error)}", stage) from None
+            raise AscendError(f"{what} cannot be started: {getattr(error, 'strerror', error)}", "load") from None
         try:
-            code = process.wait(timeout)
+            code = child.process.wait(timeout)
         except subprocess.TimeoutExpired:
             code = None
         finally:
-            end_group(process)
+            child.end()
         printed = take_log(log)
     if code is None:
         raise ProcessError(f"{what} timed out after {timeout:g} s", "timeout" if stage == "kernel" else stage, printed)

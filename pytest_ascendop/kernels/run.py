@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..functions import refuse_unused
+from ..calling import refuse_unused
 from ..tensors.arrays import digest
 from ..tensors.files import read_tensor
 from .command import run_command

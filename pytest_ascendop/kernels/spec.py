@@ -16,7 +16,7 @@ from ..text.wording import relative, suggestion
 
 _KEYS = {
     "torch": {"device"},
-    "command": {"build", "env", "copy", "paths", "fixed_shapes"},
+    "command": {"build", "build_dir", "env", "copy", "paths", "fixed_shapes"},
     "files": set[str](),
 }
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from ..functions import Function, call, user_code
+from ..calling import call
+from ..functions import Function, user_code
 from ..model import AscendError, TensorSpec
 from ..tensors.arrays import as_array, octets_of
 from ..tensors.dtypes import Array

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ..cases.discover import is_case_file
+from ..cases.discover import case_files, is_case_file
 from ..cases.load import load_cases, refuse_duplicates
 from ..functions import BUNDLED, file_digest
 from ..kernels.building import build_key
@@ -44,6 +44,12 @@ class Collection:
         options, cases = self._options, refuse_duplicates(load_cases(path, self._config.rootpath))
         return [overridden(case, options.kernels.get(case.op), options.rule) for case in cases]
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Pytest passes over folders called build or dist, and a case in one would be lost in silence."""
+        inside = any(folder in collection_path.parents for folder in self._folders)
+        return False if inside and collection_path.name in ("build", "dist") else None
+
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
         if file_path.suffix.lower() != ".json":
             return None
@@ -71,7 +77,8 @@ class Collection:
         for path in self._bundled:
             if not any(item.path == path for item in items):
                 node = CaseFile.from_parent(session, path=path, nodeid=f"{BUNDLED_PREFIX}/{path.name}", load=self._load)
-                items.extend(session.genitems(node))
+                # --lf would skip this file whole, since its node ID is not its path.
+                items.extend(node.collect() if self._config.getoption("lf", False) else session.genitems(node))
 
     def _take_shard(self, items: list[pytest.Item], index: int, count: int) -> None:
         """By position among the sorted IDs, so that every machine cuts the same parts."""
@@ -101,6 +108,9 @@ class Collection:
         for item, case in zip(ours, refuse_duplicates(item.case for item in ours), strict=True):
             item.case = case
         self._ops = {item.case.op for item in ours}
+        if self._config.getoption("lf", False) and self._options.kernels.keys() - self._ops:
+            root = self._config.rootpath
+            self._ops |= {case.op for path in case_files(self.named, root) for case in load_cases(path, root)[:1]}
         is_ours = BUNDLED / "cases"
         self._deselect(
             items, lambda x: x.path.parent == is_ours and x.case.kernel != "emulator" and _is_for_emulator_only(x.case)

@@ -49,4 +49,5 @@ class CaseFile(pytest.File):
         for case in cases:
             # "::" would split the node ID, which must select the case again.
             name = printable(case.label).replace("::", "\\x3a\\x3a") if case.op else "file"
-            yield CaseItem.from_parent(self, name=name, case=case)
+            # With the ID spelled out, pytest sees the bracket as parameters, as --lf does when it reads one back.
+            yield CaseItem.from_parent(self, name=name, nodeid=f"{self.nodeid}::{name}", case=case)

@@ -13,7 +13,6 @@ from typing import Any, NoReturn
 import pytest
 
 from ..model import AscendError, Json
-from ..replay import CASE_FILE
 from ..reports.archive import archive_run
 from ..reports.diff import diff_reports, has_regression
 from ..reports.diff_views import diff_text
@@ -102,7 +101,7 @@ class Recording:
 
     def _check_kernels(self, results: list[Json]) -> None:
         """A run must not look green where the kernel that was asked for never ran, or was not the same."""
-        if self._plan and not self._config.getoption("lf", False):
+        if self._plan:
             for op in self._options.kernels.keys() - set(self._plan["ops"]):
                 self._problems.append(f"--ascend-kernel: no case is for {op!r}; {suggestion(op, self._plan['ops'])}")
         digests: dict[str, Any] = {}
@@ -113,14 +112,13 @@ class Recording:
                 )
 
     def _prune_failures(self, results: list[Json]) -> None:
-        """An earlier run's folders go last, and stay if one of them is being replayed."""
+        """A failure's folder may be its only evidence, so it goes only once the case itself has passed."""
         folder = self._options.report / FAILURES
-        if any(path.is_relative_to(self._options.report) for path in self._collection.named):
-            return
-        current = {slug(result["id"]) for result in results if result["status"] in ("failed", "error")}
-        for case_file in folder.glob(f"*/{CASE_FILE}"):
-            if case_file.parent.name not in current:
-                shutil.rmtree(case_file.parent, ignore_errors=True)
+        if folder.is_dir() and not any(path.is_relative_to(self._options.report) for path in self._collection.named):
+            for name in {path.name for path in folder.iterdir()} & {
+                slug(x["id"]) for x in results if x["status"] == "passed"
+            }:
+                shutil.rmtree(folder / name, ignore_errors=True)
 
     def _save(self, recorder: Recorder, report: Json) -> None:
         try:

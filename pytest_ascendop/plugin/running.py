@@ -11,6 +11,7 @@ import pytest
 
 from ..cases.write import relocated, save_case
 from ..explore.run import run_case
+from ..functions import BUNDLED
 from ..model import AscendError, Case, Result, unstarted
 from ..replay import CASE_FILE, save_failure
 from ..runner.run import Execution
@@ -33,13 +34,10 @@ class Running:
         config.stash[RUN] = self._run
 
     def _rerun_command(self, item: CaseItem) -> str:
-        chosen = shlex.quote(item.nodeid if item.case.op else item.nodeid.partition("::")[0])
-        if item.parent is not None and item.parent.parent is item.session:
-            chosen = (
-                f"--ascend-bundled={item.case.op} -k {item.case.name}"
-                if item.nodeid.startswith(BUNDLED_PREFIX)
-                else chosen
-            )
+        path = relative(item.path, self._config.invocation_params.dir)
+        chosen = shlex.quote(f"{path}::{item.name}")
+        if item.nodeid.startswith(f"{BUNDLED_PREFIX}/") and item.path.is_relative_to(BUNDLED):
+            chosen = f"--ascend-bundled={item.case.op} -k {item.case.name}"
         return f"pytest --ascend-cases {chosen}{self._options.overrides}"
 
     def _save_found(self, case: Case) -> str:

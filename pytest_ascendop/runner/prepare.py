@@ -9,7 +9,7 @@ from typing import Any
 
 from ..assess import Judge
 from ..cases.build import in_field
-from ..cases.write import move_spec, mover
+from ..cases.write import Mover
 from ..emulator.faults import parse_fault
 from ..emulator.socs import Soc, soc_named
 from ..emulator.template import parse_template
@@ -141,4 +141,4 @@ def parse_kernel_option(text: str, bases: Sequence[Path], root: Path) -> Any:
         kind_of(spec)
     elif spec != "emulator":
         split_spec(spec, "case")
-    return move_spec(spec, mover(bases, root))
+    return Mover(bases, root).spec(spec)

@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..assess import Judge, assess
+from ..calling import accepted_names
 from ..cases.load import where
-from ..functions import accepted_names
+from ..functions import without_traceback
 from ..kernels.processes import ProcessError
 from ..kernels.run import run_kernel
 from ..kernels.spec import Kernel, KernelRun, Request
@@ -158,7 +159,9 @@ def _from_verdict(result: Result, verdict: Verdict) -> Result:
 
 def _from_error(result: Result, case: Case, error: AscendError) -> Result:
     wanted = case.expect["error"] if isinstance(case.expect, Mapping) else None
-    if wanted is not None and error.stage in KERNEL_STAGES and wanted in str(error):
+    # Empty text means that the kernel refuses, in any words. A crash or a failed build is no refusal.
+    stages = KERNEL_STAGES if wanted else ("kernel",)
+    if wanted is not None and error.stage in stages and wanted in without_traceback(str(error)):
         return replace(result, status="passed", message=f"error, as expected: {error}")
     message = f"{where(case)}: {error}" if case.source else str(error)
     if wanted is not None and error.stage in KERNEL_STAGES:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..functions import Function, call, defaults_of, name_outputs, user_code
+from ..calling import call, defaults_of, name_outputs
+from ..functions import Function, user_code
 from ..model import AscendError
 from ..tensors.arrays import as_array
 from ..tensors.dtypes import Array, dtype_named, dtype_of

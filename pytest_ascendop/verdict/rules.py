@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..functions import defaults_of
+from ..calling import defaults_of
 from ..model import AscendError, Json
 from ..text.wording import brief, suggestion
 from . import standards

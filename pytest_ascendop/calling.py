@@ -1,0 +1,81 @@
+"""Calls a kernel or a reference by keyword, with what its signature names."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from .functions import Function
+from .model import AscendError
+from .text.wording import suggestion
+
+
+@lru_cache(maxsize=256)
+def _parameters(function: Function) -> Mapping[str, inspect.Parameter] | None:
+    """A torch module is called like its `forward`."""
+    try:
+        return inspect.signature(getattr(function, "forward", function)).parameters
+    except ValueError:
+        return None
+
+
+def accepted_names(function: Function) -> frozenset[str] | None:
+    """The keywords that `function` takes, or None if it takes any."""
+    parameters = _parameters(function)
+    if parameters is None or any(p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL) for p in parameters.values()):
+        return None
+    return frozenset(parameters)
+
+
+def defaults_of(function: Function) -> dict[str, Any]:
+    return {
+        name: None if parameter.default is parameter.empty else parameter.default
+        for name, parameter in (_parameters(function) or {}).items()
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+
+
+def refuse_unused(given: Collection[str], *accepted: Collection[str] | None) -> None:
+    """An input or attribute that nothing takes is a typo, and would test less than its author thinks."""
+    if any(names is None for names in accepted):
+        return
+    known = sorted({name for names in accepted for name in names or ()} - {"launch"})
+    for name in given:
+        if name not in known:
+            raise AscendError(f"neither the kernel nor the reference takes {name!r}; {suggestion(name, known)}")
+
+
+def call(function: Function, inputs: Mapping[str, Any], attrs: Mapping[str, Any], launch: Any = None) -> Any:
+    """Calls with what the signature names. A parameter that nothing supplies gets its default, or None."""
+    parameters = _parameters(function)
+    kinds = {parameter.kind for parameter in (parameters or {}).values()}
+    if parameters is None or kinds == {inspect.Parameter.VAR_POSITIONAL}:
+        # A built-in such as torch.matmul does not say what its tensors are called.
+        return function(*inputs.values(), **attrs)
+    given = {**inputs, **attrs}
+    arguments = {name: given.get(name, default) for name, default in defaults_of(function).items()}
+    if inspect.Parameter.VAR_KEYWORD in kinds:
+        arguments.update(given)
+    if launch is not None and "launch" in parameters:
+        arguments["launch"] = launch
+    leading = [arguments.pop(name) for name, p in parameters.items() if p.kind is p.POSITIONAL_ONLY]
+    return function(*leading, **arguments)
+
+
+def name_outputs(returned: Any, names: Sequence[str], what: str, stage: str) -> dict[str, Any]:
+    """An array, a dict or a tuple, as a dict by output name."""
+    if isinstance(returned, Mapping):
+        missing = [name for name in names if name not in returned]
+        if missing:
+            raise AscendError(f"{what} returned {list(returned)}, without output {missing[0]!r}", stage)
+        values = [returned[name] for name in names]
+    else:
+        is_list_of_arrays = isinstance(returned, list) and all(getattr(x, "ndim", 0) for x in returned)
+        values = list(returned) if isinstance(returned, tuple) or is_list_of_arrays else [returned]
+    if len(values) != len(names):
+        raise AscendError(f"{what} returned {len(values)} outputs; expected {', '.join(names)}", stage)
+    if any(value is None for value in values):
+        raise AscendError(f"{what} returned None; expected an array for {', '.join(names)}", stage)
+    return dict(zip(names, values, strict=True))
