@@ -16,5 +16,5 @@ if __name__ == "__main__":
         case = load_cases(path, ROOT)[0]
         inputs = {name: replace(spec, data=None) for name, spec in case.inputs.items()}
         ranges = {name: [1, 8 if name == "B" else 300] for name in case.dims}
-        result = run_case(replace(case, inputs=inputs, search=ranges), settings).result
+        result = run_case(replace(case, inputs=inputs, search=ranges, tiling={}), settings).result
         print(f"{case.op}: {result.status} in {result.search['examples']:,} distinct examples {result.message}")

@@ -50,6 +50,14 @@ def test_cann_bench(project):
     assert "stored as 2x1x2x16x32, but 2x20x40 in NZ is 2x2x2x16x32" in listing["refused"]["case_2"]
 
 
+def test_full_width_text_is_read_and_a_tolerance_must_be_finite(project):
+    text = (FOREIGN / "ttk.csv").read_text(encoding="utf-8")
+    typed = project.write("typed.csv", text.replace("(40, 8)", "（４０，8）").replace(",float16,", ",ｆｌｏａｔ16,"))
+    assert imported(project, typed) == imported(project, FOREIGN / "ttk.csv")
+    listing, _ = imported(project, project.write("nan.csv", text.replace(",0.0001,", ",NaN,")))
+    assert "expected a finite number" in listing["refused"]["turned"]
+
+
 def test_another_name_for_the_operator(project):
     _, cases = imported(project, FOREIGN / "msopst.json", "--op", "my_add")
     assert list(cases["加法_001_001"]["inputs"]) == ["x1", "x2"]

@@ -178,6 +178,12 @@ def test_an_unreadable_report_gets_a_clear_message(project, spoil, problem):
     assert (finished.code, "bad.json" in finished.text, problem in finished.text) == (2, True, True), finished.text
 
 
+def test_a_report_rewritten_by_another_tool_has_not_changed(project):
+    rewritten = json.dumps(json.loads((FIXTURES / "v1/report.json").read_bytes()), sort_keys=True, indent=4)
+    project.write("report.json", rewritten.replace('"factor": 10.0', '"factor": 10').encode("utf-16"))
+    assert set(changes(project, FIXTURES / "v1/report.json", "report.json")[1]) == {"still_failing"}
+
+
 def test_version_1_files_open_whole(project):
     stored = json.loads((FIXTURES / "v1/report.json").read_bytes())
     project.ascendop("merge", FIXTURES / "v1/report.json", "-o", "reopened")

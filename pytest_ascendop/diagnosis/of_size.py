@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..model import AscendError
 from ..tensors.arrays import rms, spread
 from ..tensors.dtypes import BFLOAT16, FLOAT16, HF32, TF32, Array, DType, dtype_of
-from ..tensors.rounding import round_to, widen
+from ..tensors.rounding import round_to, ulp, widen
 from ..verdict.batch_limit import follows, truncation_loss
 from ..verdict.matmul_noise import grouped, narrow_sum
 from .boxes import Box, lines
@@ -27,7 +27,8 @@ _SIZE_MARGIN, _PEAK_MARGIN = 2.5, 6.0
 class _Loss:
     cause: str
     values: Array
-    accumulator: DType | None = None
+    grid: DType | None = None
+    """The type whose values a result made this way would have."""
     reach: float = 1.0
     """How many times larger than these values' errors the real ones may be."""
 
@@ -57,8 +58,8 @@ def _matmul_losses(patch: Patch, terms: Terms) -> Iterator[_Loss]:
     products = terms.products(rows, columns).reshape(terms.depth, -1).T
     for dtype in _NARROW:
         product = round_to(patch.of(terms.linear) - bias, dtype)
-        yield _Loss(f"a {dtype.name} intermediate", terms.activate(product + bias), reach=2)
-        yield _Loss(f"a {dtype.name} intermediate", terms.activate(round_to(product + bias, dtype)), reach=2)
+        yield _Loss(f"a {dtype.name} intermediate", terms.activate(product + bias), dtype, reach=2)
+        yield _Loss(f"a {dtype.name} intermediate", terms.activate(round_to(product + bias, dtype)), dtype, reach=2)
         for width in (width for width in _ACCUMULATOR_STEPS if width < terms.depth):
             total = narrow_sum(bias.flatten(), grouped(products, width), dtype).reshape(bias.shape)
             yield _Loss(f"a {dtype.name} accumulator", terms.activate(total), dtype)
@@ -100,15 +101,15 @@ def _has_structure(patch: Patch, error: Array) -> bool:
     return ordered.size >= 32 and float(np.mean(ordered[1:] * ordered[:-1])) > 0.7
 
 
-def _could_accumulate_in(patch: Patch, terms: Terms, dtype: DType) -> bool:
-    """A sum kept in a narrow type ends as one of that type's values."""
+def _has_few_bits(patch: Patch, terms: Terms, dtype: DType) -> bool:
+    """Whether the result, with or without its bias, is made of `dtype`'s values. A sum of a few has some more bits."""
     found, shrinkage = terms.deactivate(patch.actual)
-    plain = shrinkage == 1
-    if not plain.any() or _is_on_grid(found[plain], dtype):
-        return True
-    unbiased = (found - terms.bias_at(patch.rows, patch.columns))[plain]
-    step = patch.evidence.tolerance(found, found, np.zeros(found.shape))[plain]
-    return terms.bias is not None and bool(np.mean(np.abs(round_to(unbiased, dtype) - unbiased) <= step / 2) > 0.95)
+    plain = (shrinkage == 1) & patch.finite
+    spare = 3 if patch.evidence.comparison.dtype.mantissa > dtype.mantissa + 8 else 0
+    grid, step = replace(dtype, mantissa=dtype.mantissa + spare), ulp(found, patch.evidence.comparison.dtype)
+    candidates = ((found, 0), (found - terms.bias_at(patch.rows, patch.columns), step / 2))
+    shares = (np.mean((np.abs(round_to(x, grid) - x) <= room)[plain]) for x, room in candidates)
+    return not plain.any() or bool(max(shares) > (0.5 if spare else 0.9))
 
 
 def _truncated_terms(patch: Patch, terms: Terms) -> bool:
@@ -146,7 +147,10 @@ def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
     def typical(error: Array) -> float:
         return float(np.quantile(np.abs(error[usable]), 0.75))
 
-    found, fits = errors(patch.actual), []
+    def wrong_share(values: Array) -> float:
+        return float(np.mean((np.abs(values - patch.expected) > tolerance)[usable])) + 0.03
+
+    found, fits, tolerance = errors(patch.actual), [], patch.of(evidence.matrix(evidence.outcome.tolerance))
     for loss in _generic_losses(patch) if terms is None else _matmul_losses(patch, terms):
         stored = widen(comparison.rounded(loss.values))
         replayed = errors(stored)
@@ -158,12 +162,11 @@ def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
             continue
         ratio, peak = typical(found) / typical(replayed), np.abs(found).max() / np.abs(replayed).max()
         is_sized = 1 / _SIZE_MARGIN < ratio < _SIZE_MARGIN * loss.reach and peak < _PEAK_MARGIN * loss.reach
-        is_possible = terms is None or loss.accumulator is None or _could_accumulate_in(patch, terms, loss.accumulator)
-        if (
-            is_sized
-            and is_possible
-            and not _has_structure(patch, (patch.actual - patch.expected) * usable if terms else found)
-        ):
+        # In a narrow output its own rounding sets the typical error, and only the share of wrong elements differs.
+        is_sized &= wrong_share(patch.actual) < _SIZE_MARGIN * loss.reach**2 * wrong_share(stored)
+        is_possible = terms is None or loss.grid is None or _has_few_bits(patch, terms, loss.grid)
+        error = (patch.actual - patch.expected) * usable if terms else found
+        if is_sized and is_possible and not _has_structure(patch, np.nan_to_num(error)):
             fits.append((abs(np.log(ratio)), loss.cause))
     return (
         ("precision", f"the errors are as large as {min(fits, key=lambda fit: fit[0])[1]} would give") if fits else None

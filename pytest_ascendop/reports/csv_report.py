@@ -45,7 +45,9 @@ def save_csv(path: Path, text: str) -> None:
 
 
 def rule_text(rule: Json | None) -> str:
-    settings = ",".join(f"{key}={value}" for key, value in (rule or {}).items() if key != "name" and value is not None)
+    """As a command line spells it, whatever a JSON tool has done to key order and whole numbers."""
+    given = sorted((key, x) for key, x in (rule or {}).items() if key != "name" and x is not None)
+    settings = ",".join(f"{key}={str(value).removesuffix('.0')}" for key, value in given)
     return f"{rule['name']}:{settings}".rstrip(":") if rule else ""
 
 

@@ -123,6 +123,12 @@ BEFORE_ACTIVATION = {
     "padded rows": ("layout", "whole", _padded_rows, {}),
     "float16 accumulator": ("precision", "whole", lambda s: s.stepwise(16, F16), {"dtype": F16}),
     "bfloat16 split-K": ("precision", "whole", lambda s: s.stepwise(s.k // 4, BF16), {}),
+    "bfloat16 partials, float32 sum": (
+        "precision",
+        "whole",
+        lambda s: sum(f64(store(s.part(k, k + s.k // 3), BF16)) for k in range(0, s.k, s.k // 3)) + s.bias,
+        {"out": F32},
+    ),
     "bfloat16 inputs": (
         "precision",
         "whole",

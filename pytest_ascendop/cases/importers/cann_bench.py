@@ -28,7 +28,7 @@ def _read(row: Row, case: Foreign) -> None:
         data = range_data(bounds or usual, str(dtype), case.dropped)
         # An NZ tensor is listed by its stored shape, and the other tensors give its logical one.
         case.inputs.append(Tensor(None if "NZ" in layout.upper() else stored, str(dtype), layout, None, data, stored))
-    case.settings |= {"note": row.text("note")} if row.text("note") else {}
+    case.settings |= {"note": row.cells["note"]} if row.text("note") else {}
     case.dropped += [
         *row.unread(_KNOWN),
         "cann-bench's own precision rule, which is not in the file; float_limit applies",

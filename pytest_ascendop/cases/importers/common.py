@@ -76,9 +76,11 @@ def operator_name(foreign: str) -> str:
 
 
 def as_shape(value: Any, what: str) -> Shape:
-    if not isinstance(value, (list, tuple)) or not all(type(size) is int and size >= 0 for size in value):
+    if not isinstance(value, list) or not all(
+        type(x) in (int, float) and 0 <= x < 2**63 and x == int(x) for x in value
+    ):
         raise AscendError(f"{what} is {brief(value)}; expected a shape of whole numbers, 0 or more")
-    return tuple(value)
+    return tuple(map(int, value))
 
 
 def as_number(value: Any, what: str) -> float:
@@ -86,6 +88,12 @@ def as_number(value: Any, what: str) -> float:
         return value if isinstance(value, int) and abs(value) < 2**64 else float(value)
     except (TypeError, ValueError, OverflowError):
         raise AscendError(f"{what} has {brief(value)}; expected a number") from None
+
+
+def as_tolerance(value: Any, what: str) -> float:
+    if not 0 <= (number := as_number(value, what)) < math.inf:
+        raise AscendError(f"{what} has {brief(value)}; expected a finite number, 0 or more")
+    return number
 
 
 def range_data(values: Any, dtype: str, dropped: list[str]) -> Json:

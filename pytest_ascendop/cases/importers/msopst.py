@@ -10,7 +10,7 @@ from typing import Any
 from ...model import AscendError, Json
 from ...text import strict_json
 from ...text.wording import brief
-from .common import Foreign, Tensor, as_number, as_shape, range_data
+from .common import Foreign, Tensor, as_number, as_shape, as_tolerance, range_data
 
 _CASE_KEYS = {"case_name", "op", "input_desc", "output_desc", "attr", "expect", "error_threshold"}
 _TENSOR_KEYS = {
@@ -89,7 +89,7 @@ def _settings(entry: Json, dropped: list[str]) -> Json:
     if threshold is None:
         dropped.append("msopst's default tolerance: float_limit applies, or use --ascend-rule=msopst")
     elif isinstance(threshold, list) and len(threshold) == 2:
-        numbers = (as_number(x, "error_threshold") for x in threshold)
+        numbers = (as_tolerance(x, "error_threshold") for x in threshold)
         settings["rule"] = {"name": "msopst", **dict(zip(("threshold", "ratio"), numbers, strict=True))}
     else:
         raise AscendError(f"error_threshold is {brief(threshold)}; expected two numbers")

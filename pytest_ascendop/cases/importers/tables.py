@@ -7,6 +7,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ _NAMES = {
     "true": True,
     "false": False,
 }
-_PLAIN_QUOTES = str.maketrans("‘’“”，（）\u00a0", "''\"\",() ")
+_PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Row:
     problem: str | None = None
 
     def text(self, column: str) -> str:
-        return self.cells.get(column, "")
+        """With full-width letters, digits and punctuation made plain, as a Chinese keyboard types them."""
+        return unicodedata.normalize("NFKC", self.cells.get(column, ""))
 
     def value(self, column: str) -> Any:
         """A Python or JSON literal, in which inf and nan may stand bare. An empty cell is None."""
@@ -93,7 +95,7 @@ def read_rows(text: str, marker: str) -> Iterator[Row]:
             raise AscendError(f"line {skipped + 1}: the column {repeated[0]} appears twice")
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if not any(cells) or list(map(_column, cells)) == header or cells[0].startswith("#"):
+            if not any(cells) or list(map(_column, cells)) == header or cells[0].startswith(("#", "```")):
                 continue
             problem = None
             if any(cells[len(header) :]):

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...model import AscendError
 from ...tensors.dtypes import dtype_named
-from .common import Foreign, Tensor, as_number, as_shape, range_data
+from .common import Foreign, Tensor, as_shape, as_tolerance, range_data
 from .tables import Row, for_each, nested, read_rows
 
 MARKER = "testcase_name"
@@ -79,20 +79,20 @@ def _read(row: Row, case: Foreign) -> None:
     if not isinstance(case.attrs, dict):
         raise AscendError("attributes must be a dict")
     # A spreadsheet that separates with semicolons writes a decimal comma.
-    atol = as_number(row.text("absolute_precision").replace(",", ".") or 1e-8, "absolute_precision")
+    atol = as_tolerance(row.text("absolute_precision").replace(",", ".") or 1e-8, "absolute_precision")
     tolerances = for_each(nested(row.value("precision_tolerances")), len(case.outputs))
     for output, pair in zip(case.outputs, tolerances, strict=True):
         if pair is not None and (not isinstance(pair, list) or len(pair) != 2):
             raise AscendError("precision_tolerances must hold (rtol, ptol) for each output")
         if pair and dtype_named(output.dtype).is_float:
-            rtol, ptol = (as_number(x, "precision_tolerances") for x in pair)
+            rtol, ptol = (as_tolerance(x, "precision_tolerances") for x in pair)
             output.rule = {"name": "error_ratio", "rtol": rtol, "atol": atol, "error_tol": ptol}
     if len(case.outputs) == 1 and case.outputs[0].rule:
         case.settings["rule"], case.outputs[0].rule = case.outputs[0].rule, None
     if (is_enabled := _SWITCH.get(row.text("is_enabled").lower())) is None:
         raise AscendError(f"is_enabled is {row.text('is_enabled')!r}; expected true or false")
     case.settings |= {} if is_enabled else {"skip": "disabled in the source file"}
-    case.settings |= {"note": row.text("remark")} if row.text("remark") else {}
+    case.settings |= {"note": row.cells["remark"]} if row.text("remark") else {}
     case.dropped += row.unread(_KNOWN)
 
 
