@@ -86,8 +86,20 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
         is_general = np.mean(error > evidence.outcome.tolerance.reshape(-1)[sample] / 2) > 0.01
         if kinds != {"unexplained"} or evidence.terms is not None or not is_general or not rms(error) < 0.1 * rms(size):
             return None
-    rules = (replace(rule, given={**rule.given, **setting}) for setting in _SETTINGS)
+    # With no evidence of a narrow type, only one that the kernel already uses is a fair guess.
+    used = {dtype_of(x).name for x in (comparison.actual, *comparison.oracle.inputs.values())}
+    likely = [x for x in _SETTINGS if kinds == {"precision"} or x.get("accumulator", "hf32") in (*used, "hf32")]
+    rules = (replace(rule, given={**rule.given, **setting}) for setting in likely)
     return next((other for other in rules if other != rule and other.apply(comparison).passed), None)
+
+
+def _flushes_subnormals(evidence: Evidence) -> bool:
+    dtype, wrong = evidence.comparison.dtype, evidence.wrong
+    return (
+        dtype.is_float
+        and not evidence.actual[wrong].any()
+        and bool((np.abs(evidence.expected[wrong]) < dtype.tiny).all())
+    )
 
 
 def _disagreement(name: str, rule: Rule, outcome: Outcome, by_limit: Outcome | None) -> list[str]:
@@ -123,6 +135,8 @@ def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, i
     kinds = {finding.kind for finding in diagnosis.findings}
     if rule.name == "float_limit" and (looser := _setting_that_passes(evidence, rule, kinds)):
         notes.append(f"{name} passes the rule {looser}; set that only if the kernel is meant to work so")
+    if kinds == {"unwritten"} and _flushes_subnormals(evidence):
+        notes.append("every wrong element should be subnormal, so the kernel may just flush those to zero")
     output["map"] = heat_map(evidence, diagnosis.tile)
     drawn = [f"  {line}" for line in text_map(evidence.wrong)] if actual.size > 1 else []
     return _Judged(output, complaint, notes, diagnosis.findings, [worst_line(output), *drawn], diagnosis.lines)

@@ -130,7 +130,7 @@ class Project:
     def __init__(self, root, capsys):
         self.root, self._capsys = root, capsys
         self.env = {key: x for key, x in os.environ.items() if not key.startswith("PYTEST_") and key != "CI"}
-        self.env |= {"COLUMNS": "120", "PYTHONDONTWRITEBYTECODE": "1"}
+        self.env |= {"COLUMNS": "120"}
         self.write("pytest.ini", "[pytest]\n")
 
     def write(self, name, content):

@@ -100,7 +100,7 @@ def test_a_sum_that_may_overflow_is_right_or_non_finite_and_is_counted():
 def test_subnormal_products_pass():
     inputs = {name: x * np.float32(1e-21) for name, x in operands(8, 300, 8, np.float32)[0].items()}
     assert verify("matmul_bias", inputs, ORDERS["sequential"](inputs["a"][:, None] * inputs["b"].T))
-    assert not verify("matmul_bias", inputs, np.zeros((8, 8), np.float32))
+    assert "flush" in verify("matmul_bias", inputs, np.zeros((8, 8), np.float32)).message
 
 
 def test_the_slope_shrinks_the_limit_of_negatives():
@@ -268,6 +268,7 @@ def test_integers_from_floats_may_fall_either_side_of_a_boundary_only():
 
     inputs = {"x": np.float32([0.25, 0.21]), "step": np.float32([0.1])}
     assert [verify(quantise, inputs, np.int8(q)).passed for q in ([2, 2], [3, 2], [2, 3])] == [True, True, False]
+    assert "1 of 2 elements" in verify(quantise, inputs, np.int8([3, 2])).notes[0]
     assert not verify(quantise, inputs, np.int8([3, 2]), rule="exact")
 
 

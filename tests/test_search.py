@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import given
-from support import MATMUL, ROOT, matmul_file, quick, without_timings
+from support import MATMUL, ROOT, doubling_file, matmul_file, quick, tensor, without_timings
 
 from pytest_ascendop import emulate, strategies, verify
 from pytest_ascendop.cases.load import load_cases
@@ -106,6 +106,31 @@ def test_a_suite_has_four_classes_within_the_constraints(project):
     assert run.code == 0, run.text
     assert all(x["K"] % 16 == 0 and 16 <= x["N"] <= 100 and x["M"] * x["K"] <= 20000 for x in sizes)
     assert (min(x["M"] for x in sizes), max(x["K"] for x in sizes)) == (1, 1024)
+
+
+def test_a_suite_catches_a_naive_softmax_and_a_one_pass_variance_in_any_order_of_dtypes(project):
+    project.write(
+        "k.py",
+        """
+        import numpy as np
+        def norm(x): return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+        def softmax(x): return naive(x - x.max(-1, keepdims=True))
+        def one_pass(x):
+            mean = x.mean(-1, keepdims=True)
+            return (x - mean) / np.sqrt(abs((x * x).mean(-1, keepdims=True) - mean * mean) + 1e-5)
+        def naive(x): return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+        for name in ("norm", "softmax", "one_pass", "naive"):
+            globals()[f"k_{name}"] = (lambda f: lambda x: f(x.astype("f4")).astype(x.dtype))(globals()[name])
+        """,
+    )
+    tensors = {"inputs": {"x": tensor("M", "N", dtype="T")}, "outputs": {"y": tensor("M", "N", dtype="T")}}
+    for right, wrong in (("norm", "one_pass"), ("softmax", "naive")):
+        case = {"name": "b", "dims": {"M": 16, "N": 64}, "types": {"T": ["float32", "float16"]}, **tensors}
+        project.write("b.json", doubling_file({**case, "reference": f"k.py:{right}"}))
+        assert project.ascendop("suite", "b.json", "-o", "cases/s.json", "--force").code == 0
+        passing = project.pytest(f"--ascend-kernel=double=k.py:k_{right}")
+        assert (passing.code, [x for x in passing.results if "extremes" in x]) == (0, ["b_special_extremes[T=float16]"])
+        assert project.pytest(f"--ascend-kernel=double=k.py:k_{wrong}", "-k", "large_mean").code == 1
 
 
 @pytest.mark.parametrize("name", ["add.json::floats", "quant_matmul_reduce_sum.json::on_a3"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Sequence
 
@@ -35,11 +36,9 @@ def wrapped(text: str, indent: str = "  ") -> list[str]:
 
 def worst_line(output: Json) -> str:
     worst = output["worst"]
-    error = abs(worst["actual"] - worst["expected"])
-    return (
-        f"  worst: {output['name']}{worst['index'] or ''} is {worst['actual']:.9g}, expected {worst['expected']:.9g}; "
-        f"off by {error:.3g}, limit {worst['limit']:.3g}"
-    )
+    error, place = abs(worst["actual"] - worst["expected"]), f"{output['name']}{worst['index'] or ''}"
+    margin = f"; off by {error:.3g}, limit {worst['limit']:.3g}" if math.isfinite(error) else ""
+    return f"  worst for its limit: {place} is {worst['actual']:.9g}, expected {worst['expected']:.9g}{margin}"
 
 
 def failure_message(

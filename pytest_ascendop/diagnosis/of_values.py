@@ -36,7 +36,7 @@ def non_finite(evidence: Evidence) -> Hypothesis:
     def misfit(rows: Array, columns: Array) -> Array:
         return _holds(~np.isfinite(take(evidence.actual, rows, columns)))
 
-    return Hypothesis("non_finite", "NaN or infinite where the reference is not", misfit, 1)
+    return Hypothesis("non_finite", "NaN or infinite, unlike the reference", misfit, 1)
 
 
 def unwritten(patch: Patch) -> Iterator[Hypothesis]:
@@ -91,6 +91,9 @@ def activation(patch: Patch) -> Iterator[Hypothesis]:
 def scaled(patch: Patch) -> Iterator[Hypothesis]:
     evidence, usable = patch.evidence, patch.finite
     if np.unique(patch.expected[usable & patch.wrong]).size < 3:
+        return
+    # Errors of a few tolerances and one sign, as a slightly wrong formula gives, fit some ratio or other.
+    if np.median((np.abs(patch.actual - patch.expected) / patch.tolerance)[usable]) < 2.5:
         return
     ratio = fit_ratio(patch.actual[usable], patch.expected[usable], 1 / patch.tolerance[usable])
     if np.isfinite(ratio) and patch.actual[usable].any():

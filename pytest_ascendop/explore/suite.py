@@ -56,7 +56,7 @@ def _data(case: Case, choose: Callable[[TensorSpec], Any]) -> Json:
     return {"inputs": chosen} if chosen else {}
 
 
-def _entries(case: Case, sizes: _Sizes) -> Iterator[tuple[str, str, Json]]:
+def _entries(case: Case, sizes: _Sizes, only_half: Json) -> Iterator[tuple[str, str, Json]]:
     floats = [spec for spec in case.inputs.values() if dtype_named(spec.dtype).is_float]
 
     def of_floats(data: Json) -> Json:
@@ -93,12 +93,18 @@ def _entries(case: Case, sizes: _Sizes) -> Iterator[tuple[str, str, Json]]:
         ("special", "infinity", small, sprinkled(["inf", "-inf"], ("float16", "bfloat16", "float32"))),
         ("special", "tiny", small, sprinkled(["tiny", 0])),
         # A wider type's largest value overflows the float32 arithmetic of a correct kernel.
-        ("special", "extremes", small, sprinkled(["max", "min"], ("float16",))),
+        ("special", "extremes", {**small, **only_half}, sprinkled(["max", "min"], ("float16",))),
+        ("special", "large_values", small, of_floats({"uniform": [-30, 30]})),
+        ("precision", "large_mean", small, _data(case, lambda spec: spec in floats[:1] and {"normal": [100, 1]})),
         ("precision", "same_sign", deep, of_floats({"uniform": [0.5, 1]})),
         ("precision", "cancellation", deep, of_floats({"uniform": [0.9, 1], "signed": True})),
         ("precision", "wide_range", small, of_floats({"log_uniform": [0.001, 10], "signed": True})),
     ]
     yield from ((kind, name, {**dims, **data}) for kind, name, dims, data in varied if data)
+
+
+def _first_float(case: Case) -> str | None:
+    return next((spec.dtype for spec in case.inputs.values() if dtype_named(spec.dtype).is_float), None)
 
 
 def _name_types(defaults: Json, expansions: Sequence[Case]) -> None:
@@ -117,7 +123,8 @@ def _name_types(defaults: Json, expansions: Sequence[Case]) -> None:
 
 def suite_document(expansions: Sequence[Case], constraints: Mapping[str, Any]) -> Json:
     """`expansions` are those of one case. `constraints` has the form of `search`, and adds to the case's."""
-    source = expansions[0]
+    halves = [case for case in expansions if _first_float(case) == "float16"]
+    source = (halves or expansions)[0]
     if reason := why_data_is_fixed(source):
         raise AscendError(f"no suite can be made from {source.id}: {reason}")
     case = resizable(source) if not why_sizes_are_fixed(source) else source
@@ -130,6 +137,9 @@ def suite_document(expansions: Sequence[Case], constraints: Mapping[str, Any]) -
     del defaults["name"]
     _name_types(defaults, expansions)
     order = ("regular", "boundary", "special", "precision")
-    entries = sorted(_entries(case, _Sizes(case)), key=lambda entry: order.index(entry[0]))
+    entries = sorted(
+        _entries(case, _Sizes(case), {"types": [dict(source.types)]} if "types" in defaults and source.types else {}),
+        key=lambda entry: order.index(entry[0]),
+    )
     named = [{"name": f"{source.name}_{kind}_{name}", "marks": [kind], **entry} for kind, name, entry in entries]
     return document_of(case.op, named, defaults)

@@ -18,7 +18,7 @@ from .comparison import Comparison
 from .matmul_limit import matmul_band
 from .matmul_noise import SAMPLE
 from .measured_limit import honest_integers, measured_band
-from .outcome import Outcome, every_element
+from .outcome import Outcome, every_element, share
 
 _REMEASUREMENTS = 3
 _HALF_ULP_SHARE, _HALF_ULP_COUNT = 0.05, 20
@@ -94,11 +94,15 @@ def _floats(comparison: Comparison, precision: Precision) -> Outcome:
 
 
 def _integers(comparison: Comparison) -> Outcome:
-    error, oracle = comparison.error, comparison.oracle
+    error, oracle, notes = comparison.error, comparison.oracle, tuple[str, ...]()
     if error.any() and oracle.has_floats:
         actual = comparison.actual.reshape(oracle.expected[comparison.name].shape)
-        error = np.where(honest_integers(oracle, comparison.name, actual).reshape(error.shape), 0, error)
-    return every_element(error, np.zeros(error.shape), "differ")
+        excused = honest_integers(oracle, comparison.name, actual).reshape(error.shape) & (error > 0)
+        error = np.where(excused, 0, error)
+        if count := int(np.count_nonzero(excused)):
+            what = f"{share(count, error.size)} of {comparison.name} differ from the reference"
+            notes = (f"{what}, but lie on a rounding step or a tie; the rule exact would refuse them",)
+    return replace(every_element(error, np.zeros(error.shape), "differ"), notes=notes)
 
 
 def float_limit(
