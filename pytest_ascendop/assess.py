@@ -17,6 +17,7 @@ from .tensors.arrays import rms, spread
 from .tensors.dtypes import Array, dtype_of
 from .text.wording import shape_text
 from .verdict.comparison import Comparison, Overflow
+from .verdict.float_limit import most_flushed
 from .verdict.metrics import measure
 from .verdict.oracle import Oracle
 from .verdict.outcome import Outcome
@@ -80,6 +81,10 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
     comparison = evidence.comparison
     if not comparison.dtype.is_float or comparison.oracle.batches is not None:
         return None
+    if comparison.error.max(where=evidence.outcome.wrong, initial=0) <= most_flushed(comparison):
+        flushing = replace(rule, given={**rule.given, "subnormals": "flush"})
+        if flushing.apply(comparison).passed:
+            return flushing
     if kinds != {"precision"}:
         sample = spread(comparison.actual.size, 4096)
         error, size = comparison.error.reshape(-1)[sample], comparison.target.reshape(-1)[sample]
@@ -91,15 +96,6 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
     likely = [x for x in _SETTINGS if kinds == {"precision"} or x.get("accumulator", "hf32") in (*used, "hf32")]
     rules = (replace(rule, given={**rule.given, **setting}) for setting in likely)
     return next((other for other in rules if other != rule and other.apply(comparison).passed), None)
-
-
-def _flushes_subnormals(evidence: Evidence) -> bool:
-    dtype, wrong = evidence.comparison.dtype, evidence.wrong
-    return (
-        dtype.is_float
-        and not evidence.actual[wrong].any()
-        and bool((np.abs(evidence.expected[wrong]) < dtype.tiny).all())
-    )
 
 
 def _disagreement(name: str, rule: Rule, outcome: Outcome, by_limit: Outcome | None) -> list[str]:
@@ -135,8 +131,6 @@ def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, i
     kinds = {finding.kind for finding in diagnosis.findings}
     if rule.name == "float_limit" and (looser := _setting_that_passes(evidence, rule, kinds)):
         notes.append(f"{name} passes the rule {looser}; set that only if the kernel is meant to work so")
-    if kinds == {"unwritten"} and _flushes_subnormals(evidence):
-        notes.append("every wrong element should be subnormal, so the kernel may just flush those to zero")
     output["map"] = heat_map(evidence, diagnosis.tile)
     drawn = [f"  {line}" for line in text_map(evidence.wrong)] if actual.size > 1 else []
     return _Judged(output, complaint, notes, diagnosis.findings, [worst_line(output), *drawn], diagnosis.lines)

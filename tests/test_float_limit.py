@@ -100,7 +100,7 @@ def test_a_sum_that_may_overflow_is_right_or_non_finite_and_is_counted():
 def test_subnormal_products_pass():
     inputs = {name: x * np.float32(1e-21) for name, x in operands(8, 300, 8, np.float32)[0].items()}
     assert verify("matmul_bias", inputs, ORDERS["sequential"](inputs["a"][:, None] * inputs["b"].T))
-    assert "flush" in verify("matmul_bias", inputs, np.zeros((8, 8), np.float32)).message
+    assert not verify("matmul_bias", inputs, np.zeros((8, 8), np.float32))
 
 
 def test_the_slope_shrinks_the_limit_of_negatives():
@@ -130,6 +130,12 @@ def half_accumulated():
     return "matmul_bias", inputs, stepwise(products, 16, np.float16).astype(np.float16)
 
 
+def flushing():
+    inputs = {name: x * np.float32(1e-17) for name, x in operands(32, 200, 32, np.float32)[0].items()}
+    products = inputs["a"][:, None] * inputs["b"].T
+    return "matmul_bias", inputs, ORDERS["tree"](np.where(np.abs(products) < 2.0**-126, 0, products))
+
+
 def on_hf32():
     inputs, _ = operands(32, 200, 32, np.float32)
     return "matmul_bias", inputs, emulate("matmul_bias", inputs, attrs={"hf32": True})
@@ -142,6 +148,7 @@ def on_hf32():
         (bias_after_rounding, "roundings=2"),
         (half_accumulated, "accumulator=float16"),
         (on_hf32, "accumulator=hf32"),
+        (flushing, "subnormals=flush"),
     ],
 )
 def test_a_failure_names_the_setting_that_explains_it(kernel, setting):

@@ -18,6 +18,7 @@ class Precision:
     factor: float = 10.0
     roundings: int = 1
     accumulator: str | None = None
+    subnormals: str | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..model import AscendError
 from ..tensors.arrays import Deferred, as_array, spread
-from ..tensors.dtypes import Array
+from ..tensors.dtypes import FLOAT32, Array
 from ..tensors.rounding import ulp, widen
 from ..text.wording import counted, shape_text
 from .band import Band, Precision
@@ -47,16 +47,24 @@ def band_of(comparison: Comparison, precision: Precision) -> Band:
     return matmul_band(oracle.product, oracle.slope, comparison.expected, precision)
 
 
+def most_flushed(comparison: Comparison) -> float:
+    """What a kernel that flushes subnormals can lose: the result, and each product and partial sum of a matmul."""
+    product = comparison.oracle.product
+    return comparison.dtype.tiny + (2 * product.a.shape[-1] * FLOAT32.tiny if product else 0)
+
+
 def _check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
     dtype, extra = comparison.dtype, precision.roundings - 1
     errors, skipped = comparison.excusing(band.overflows)
     intermediate = comparison.target if band.intermediate is None else band.intermediate
 
+    flushed = most_flushed(comparison) if precision.subnormals else 0.0
+
     def tolerance(ulps: float, target: Array, limit: Array, intermediate: Array) -> Array:
         step = ulp(target, dtype)
         if extra:
             step += extra * np.maximum(step, 2 * dtype.unit * np.abs(intermediate))
-        return ulps * step + precision.factor * widen(limit)
+        return ulps * step + precision.factor * widen(limit) + flushed
 
     scales = (comparison.target, band.limit, intermediate)
     outcome = every_element(errors, Deferred(partial(tolerance, 1), *scales))
@@ -106,7 +114,11 @@ def _integers(comparison: Comparison) -> Outcome:
 
 
 def float_limit(
-    comparison: Comparison, factor: float = 10.0, roundings: int = 1, accumulator: str | None = None
+    comparison: Comparison,
+    factor: float = 10.0,
+    roundings: int = 1,
+    accumulator: str | None = None,
+    subnormals: str | None = None,
 ) -> Outcome:
     if comparison.oracle.function is None:
         raise AscendError(
@@ -119,7 +131,7 @@ def float_limit(
     if comparison.oracle.batches is not None:
         outcome = unordered_sum(comparison, comparison.oracle.batches)
     else:
-        outcome = _floats(comparison, Precision(factor, roundings, accumulator))
+        outcome = _floats(comparison, Precision(factor, roundings, accumulator, subnormals))
     if outcome.skipped:
         note = f"{counted(outcome.skipped, 'element')} of {comparison.name} not judged: a partial sum may overflow"
         return replace(outcome, notes=(*outcome.notes, note))

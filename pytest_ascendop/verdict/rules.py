@@ -31,6 +31,7 @@ RULES: dict[str, Callable[..., Outcome]] = {
 
 _CHOICES: dict[str, Mapping[str, str | None]] = {
     "level": {level.lower(): level for level in standards.LEVELS},
+    "subnormals": {"keep": None, "flush": "flush"},
     "accumulator": {
         **{name: name for name in ACCUMULATORS},
         "half": "float16",

@@ -35,12 +35,25 @@ def _narrow(terms):
     return stepwise(terms, 8, lambda x: store(x, F16))
 
 
+def _online_total(x):
+    """Softmax's denominator, rescaled whenever a block brings a new maximum."""
+    top, total = x[:, 0], np.zeros(len(x), np.float32)
+    for start in range(0, x.shape[1], 128):
+        block = x[:, start : start + 128]
+        higher = np.maximum(top, block.max(axis=-1))
+        top, total = higher, total * np.exp(top - higher) + np.exp(block - higher[:, None]).sum(axis=-1)
+    return total
+
+
 def _softmax(x):
     powers = np.exp(x - x.max(axis=-1, keepdims=True))
     correct = {name: powers / order(powers)[:, None] for name, order in ORDERS.items()}
     correct["reciprocal"] = powers * (1 / ORDERS["tree"](powers))[:, None]
+    by_exp2 = np.exp2((x - x.max(axis=-1, keepdims=True)) * np.float32(math.log2(math.e)))
+    correct["exp2"] = by_exp2 / ORDERS["tree"](by_exp2)[:, None]
+    correct["online"] = powers / _online_total(x)[:, None]
     faulty = {
-        "no maximum subtracted": np.exp(x * 1) / np.exp(x).sum(axis=-1, keepdims=True),
+        "no maximum subtracted": np.exp(x) / np.exp(x).sum(axis=-1, keepdims=True),
         "tail not summed": powers / powers[:, :-1].sum(axis=-1, keepdims=True),
         "float16 sum": powers / _narrow(powers)[:, None],
         "float16 powers": f64(store(powers, F16)) / powers.sum(axis=-1, keepdims=True),
@@ -65,6 +78,9 @@ def _layer_norm(x, gamma, beta):
         "tail not summed": normalised(lambda t: t[:, :-1].sum(axis=-1)),
     }
     correct = {name: normalised(order) for name, order in ORDERS.items()}
+    mean = tree(x * (1 / width))[:, None]
+    inverse = 1 / np.sqrt(tree((x - mean) ** 2) * (1 / width) + np.float32(1e-5))[:, None]
+    correct["folded into a scale and a shift"] = (x * inverse - mean * inverse) * gamma + beta
     return correct, faulty, lambda functional, t, g, b: functional.layer_norm(t, t.shape[-1:], g, b)
 
 
