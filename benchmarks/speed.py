@@ -83,10 +83,15 @@ def operands(m, k, n):
 
 
 def quantised():
-    with tempfile.TemporaryDirectory() as folder:
-        case = "cases/quant_matmul_reduce_sum.json::vendor_sample"
-        _, peak = run_pytest(ROOT, "--ascend-cases", case, f"--ascend-report={folder}", f"--ascend-threads={THREADS}")
-        ours = json.loads(Path(folder, "report.json").read_text())["results"][0]["duration"]
+    def once():
+        with tempfile.TemporaryDirectory() as folder:
+            case = "cases/quant_matmul_reduce_sum.json::vendor_sample"
+            _, peak = run_pytest(
+                ROOT, "--ascend-cases", case, f"--ascend-report={folder}", f"--ascend-threads={THREADS}"
+            )
+            return json.loads(Path(folder, "report.json").read_text())["results"][0]["duration"], peak
+
+    ours, peak = min(once() for _ in range(3))
     a, b = np.ones((2048, 1024), np.float32), np.ones((1024, 7168), np.float32)
     yield "The 8×2048×1024×7168 case", "8 float32 matmuls", ours, 8 * best(lambda: a @ b), "≤ 5"
     yield "Its peak memory, GiB", "1 GiB", peak / 2**30, 1, "≤ 1.5"
@@ -157,7 +162,9 @@ def scaling():
 
 def parallel():
     dims = {"M": 2048, "K": 1024, "N": list(range(2048, 2072))}
-    serial, shared = (run_cases(dims, *extra, kernel="emulator")[0] for extra in ((), ("-n", "2")))
+    serial, shared = (
+        min(run_cases(dims, *extra, kernel="emulator")[0] for _ in range(2)) for extra in ((), ("-n", "2"))
+    )
     yield "24 heavy cases, serial", "-n 2", serial, shared, "≥ 1.6"
 
 
