@@ -89,7 +89,7 @@ def read_options(config: pytest.Config) -> Options:
     def read(name: str, parse: Callable[[Any], T], absent: Any = None) -> T:
         value = config.getini(ini_name(name)) if typed(name) is None else typed(name)
         try:
-            return parse(value) if value or (absent is None and value is False) else absent
+            return parse(value) if value else absent
         except AscendError as error:
             raise pytest.UsageError(f"--ascend-{name}: {error}") from None
 
@@ -105,7 +105,7 @@ def read_options(config: pytest.Config) -> Options:
     repeated = [f"--ascend-kernel={entry}" for entry in typed("kernel") or ()]
     repeated += [f"--ascend-{x}={typed(x)}" for x in ("rule", "examples", "search-seed", "devices") if typed(x)]
     settings = Settings(
-        isolate=read("isolate", bool),
+        isolate=read("isolate", bool, False),
         timeout=read("timeout", _number(float, 0.001), Settings.timeout),
         memory=read("memory", parse_size),
         examples=read("examples", _number(int, 1), Settings.examples),
@@ -117,7 +117,7 @@ def read_options(config: pytest.Config) -> Options:
         rule=read("rule", _rule),
         kernels=read("kernel", kernels, {}),
         bundled=read("bundled", _bundled, []),
-        large=read("large", bool),
+        large=read("large", bool, False),
         devices=read("devices", _devices, []),
         threads=read("threads", _number(int, 1), 1),
         keep=read("keep", lambda text: 0 if text.lower() in ("off", "0") else parse_size(text), 0),

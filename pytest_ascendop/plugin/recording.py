@@ -31,6 +31,10 @@ def _interrupt(number: int, frame: object) -> NoReturn:
     raise KeyboardInterrupt("terminated by SIGTERM")
 
 
+def _restore_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 class Recording:
     def __init__(self, config: pytest.Config, options: Options, collection: Collection) -> None:
         self._config, self._options, self._collection = config, options, collection
@@ -63,7 +67,7 @@ class Recording:
             ) from None
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, _interrupt)
-            self._config.add_cleanup(lambda: (signal.signal(signal.SIGTERM, signal.SIG_DFL), None)[1])
+            self._config.add_cleanup(_restore_sigterm)
 
     def _adopt(self, plan: Json) -> None:
         assert self._recorder is not None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...model import AscendError
 from ...tensors.dtypes import dtype_named
-from .common import Foreign, Tensor, as_shape, range_data
+from .foreign import Foreign, Tensor, as_shape, range_data
 from .tables import Row, for_each, nested, read_rows
 
 MARKER = "case_id"

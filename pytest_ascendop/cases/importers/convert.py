@@ -14,7 +14,8 @@ from ...text.wording import relative
 from ..load import cases_of
 from ..write import document_of
 from . import cann_bench, msopst, ttk
-from .common import Foreign, operator_name, to_entry
+from .entries import operator_name, to_entry
+from .foreign import Foreign
 from .tables import find_header
 
 

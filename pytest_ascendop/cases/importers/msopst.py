@@ -10,7 +10,7 @@ from typing import Any
 from ...model import AscendError, Json
 from ...text import strict_json
 from ...text.wording import brief
-from .common import Foreign, Tensor, as_number, as_shape, as_tolerance, range_data
+from .foreign import Foreign, Tensor, as_number, as_shape, as_tolerance, range_data
 
 _CASE_KEYS = {"case_name", "op", "input_desc", "output_desc", "attr", "expect", "error_threshold"}
 _TENSOR_KEYS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...model import AscendError
 from ...tensors.dtypes import dtype_named
-from .common import Foreign, Tensor, as_shape, as_tolerance, range_data
+from .foreign import Foreign, Tensor, as_shape, as_tolerance, range_data
 from .tables import Row, for_each, nested, read_rows
 
 MARKER = "testcase_name"

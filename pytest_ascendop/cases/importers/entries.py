@@ -1,17 +1,17 @@
-"""The form that every importer reads its cases into, and how that becomes a case file's entry."""
+"""Turns another tool's case into an entry of a case file."""
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
 
 from ...model import AscendError, Json, Role, Shape, TensorSpec
 from ...tensors.dtypes import dtype_named
 from ...tensors.layouts import stored_shape
 from ...text.wording import brief, shape_text
+from .foreign import Foreign, Tensor
 
 
 @dataclass(frozen=True)
@@ -43,86 +43,10 @@ _HF32_IMPL_MODE = 0x40
 _DENSE_FORMATS = ("ND", "NCHW", "NHWC", "NCDHW", "NDHWC", "HWCN", "DHWCN", "NCL", "NLC")
 
 
-@dataclass
-class Tensor:
-    shape: Shape | None
-    """Logical, but for a transposition that an attribute gives. None where only `stored` is known."""
-    dtype: str
-    format: str = "ND"
-    name: str | None = None
-    data: Json | None = None
-    stored: Shape | None = None
-    rule: Json | None = None
-
-
-@dataclass
-class Foreign:
-    """One case of another tool. `problem` says why it cannot become one of ours."""
-
-    name: str
-    op: str
-    inputs: list[Tensor | None] = field(default_factory=list)
-    outputs: list[Tensor] = field(default_factory=list)
-    attrs: Json = field(default_factory=dict)
-    settings: Json = field(default_factory=dict)
-    dropped: list[str] = field(default_factory=list)
-    problem: str | None = None
-
-
 def operator_name(foreign: str) -> str:
     bare = re.sub(r"[\W_]", "", foreign).lower()
     known = next((op for op, signature in SIGNATURES.items() if bare in signature.aliases.split()), None)
     return known or re.sub(r"\W+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", foreign)).lower().strip("_") or "unnamed"
-
-
-def as_shape(value: Any, what: str) -> Shape:
-    if not isinstance(value, list) or not all(
-        type(x) in (int, float) and 0 <= x < 2**63 and x == int(x) for x in value
-    ):
-        raise AscendError(f"{what} is {brief(value)}; expected a shape of whole numbers, 0 or more")
-    return tuple(map(int, value))
-
-
-def as_number(value: Any, what: str) -> float:
-    try:
-        return value if isinstance(value, int) and abs(value) < 2**64 else float(value)
-    except (TypeError, ValueError, OverflowError):
-        raise AscendError(f"{what} has {brief(value)}; expected a number") from None
-
-
-def as_tolerance(value: Any, what: str) -> float:
-    if not 0 <= (number := as_number(value, what)) < math.inf:
-        raise AscendError(f"{what} has {brief(value)}; expected a finite number, 0 or more")
-    return number
-
-
-def range_data(values: Any, dtype: str, dropped: list[str]) -> Json:
-    """From [low, high, values that must appear…]. Non-finite bounds become a few such values."""
-    if not isinstance(values, (list, tuple)) or len(values) < 2:
-        raise AscendError(f"a range is {brief(values)}; expected [low, high]")
-    kind = dtype_named(dtype)
-    low, high, *forced = (
-        end if x is None else as_number(x, "a range")
-        for x, end in zip(values, (kind.min, kind.max, *[0] * len(values)), strict=False)
-    )
-    if low > high:
-        raise AscendError(f"a range is {brief(values)}; expected low <= high")
-    if not math.isfinite(low) or not math.isfinite(high):
-        dropped.append(f"the range [{low}, {high}] became finite data with a few such values")
-        forced += [x for x in (low, high) if not math.isfinite(x)]
-        low, high = (
-            low if math.isfinite(low) else min(-1, high if math.isfinite(high) else -1),
-            high if math.isfinite(high) else max(1, low if math.isfinite(low) else 1),
-        )
-    if not kind.min <= low <= high <= kind.max:
-        dropped.append(f"the range [{low}, {high}] was cut to {kind.name}'s")
-        low, high = (min(max(x, kind.min), kind.max) for x in (low, high))
-    if not kind.is_float:
-        low, high, forced = int(low), int(high), [int(x) for x in forced if math.isfinite(x)]
-    data: Json = {"fill": low} if low == high else {"uniform" if kind.is_float else "integers": [low, high]}
-    return (
-        {**data, "sprinkle": list(dict.fromkeys(x if math.isfinite(x) else str(x) for x in forced))} if forced else data
-    )
 
 
 def _attributes(case: Foreign, signature: Signature | None) -> tuple[Json, set[int]]:
@@ -179,42 +103,45 @@ def _entry_of(spec: TensorSpec, tensor: Tensor, letters: str | None) -> Json:
     return {"shape": list(letters or spec.shape), "dtype": spec.dtype, **{key: x for key, x in optional.items() if x}}
 
 
+def _assumed_output(case: Foreign, signature: Signature | None, like: Tensor) -> Tensor:
+    if signature and signature.output[1]:
+        return Tensor(None, signature.output_dtype or like.dtype)
+    case.dropped.append("the file has no outputs, so one like the first input is assumed; check it")
+    return Tensor(like.shape, like.dtype)
+
+
+def _named(case: Foreign, signature: Signature | None, role: Role) -> Iterator[tuple[int, Tensor, str, str | None]]:
+    """Each tensor that is present, as (position, tensor, our name for it, the letters of its sizes)."""
+    given: Sequence[Tensor | None] = case.inputs if role == "input" else case.outputs
+    present = [(place, tensor) for place, tensor in enumerate(given) if tensor is not None]
+    for place, tensor in present:
+        if signature is None:
+            fallback = ("x" if role == "input" else "y") + (str(place + 1) if len(present) > 1 else "")
+            yield place, tensor, re.sub(r"\W|^(?=\d)", "_", tensor.name or "") or fallback, None
+            continue
+        ours = list(signature.inputs.items()) if role == "input" else [signature.output]
+        if place >= len(ours):
+            raise AscendError(f"it has more {role}s than the operator, which has {', '.join(dict(ours))}")
+        yield place, tensor, *ours[place]
+
+
 def to_entry(case: Foreign, op: str) -> Json:
     """Raises AscendError if the case contradicts itself, or has no form here."""
     signature = SIGNATURES.get(op)
     attrs, transposed = _attributes(case, signature)
-    present = [(place, tensor) for place, tensor in enumerate(case.inputs) if tensor is not None]
     if not case.outputs:
-        if not present:
+        first = next(filter(None, case.inputs), None)
+        if first is None:
             raise AscendError("it has no tensors")
-        like = present[0][1]
-        if not (signature and signature.output[1]):
-            case.dropped.append("the file has no outputs, so one like the first input is assumed; check it")
-        shape = None if signature and signature.output[1] else like.shape
-        case.outputs = [Tensor(shape, (signature and signature.output_dtype) or like.dtype)]
-    if signature and (len(case.outputs) > 1 or (present and present[-1][0] >= len(signature.inputs))):
-        raise AscendError(f"it has more tensors than {op}, which takes {', '.join(signature.inputs)}")
+        case.outputs = [_assumed_output(case, signature, first)]
 
     tensors: list[tuple[TensorSpec, Tensor, str | None]] = []
-    groups: tuple[tuple[Role, list[tuple[int, Tensor]], str], ...] = (
-        ("input", present, "x"),
-        ("output", list(enumerate(case.outputs)), "y"),
-    )
-    for role, group, stem in groups:
-        for place, tensor in group:
-            name, letters = (
-                re.sub(r"\W|^(?=\d)", "_", tensor.name or "") or f"{stem}{place + 1 if len(group) > 1 else ''}",
-                None,
-            )
-            if signature:
-                name, letters = list(signature.inputs.items())[place] if role == "input" else signature.output
-            is_turned = role == "input" and place in transposed
-            shape = tensor.shape or ()
+    for role in get_args(Role):
+        for place, tensor, name, letters in _named(case, signature, role):
+            is_turned, shape = role == "input" and place in transposed, tensor.shape or ()
             shape = (*shape[:-2], *shape[-2:][::-1]) if is_turned else shape
-            spec = TensorSpec(
-                name, shape, dtype_named(tensor.dtype).name, role, _layout(tensor, case.dropped), is_turned
-            )
-            tensors.append((spec, tensor, letters))
+            dtype, layout = dtype_named(tensor.dtype).name, _layout(tensor, case.dropped)
+            tensors.append((TensorSpec(name, shape, dtype, role, layout, is_turned), tensor, letters))
 
     dims: dict[str, int] = {}
     for spec, tensor, letters in tensors:

@@ -1,0 +1,83 @@
+"""Triage's fourth step: whether the fault lies in how the work is split."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count
+
+from ..cases.build import resize
+from ..tensors.arrays import ceil_to
+from .subject import Step, Subject
+from .variations import resizable, sizes_in, why_sizes_are_fixed
+
+_CORE_FIELDS = ("usedCoreNum", "singleCoreM", "singleCoreN")
+_TAIL = "The fault is in the tail blocks: the last cores or tiles need their real sizes (SetTail), and K its remainder."
+_OFFSETS = "The fault is in the multi-core split: check each core's input and output address offsets."
+
+
+def _one_emulated_core(subject: Subject) -> Step:
+    case, tiling = subject.case, subject.baseline.run.tiling if subject.baseline.run else {}
+    cores = tiling.get("usedCoreNum", case.tiling.get("usedCoreNum"))
+    if cores == 1:
+        return Step("clear", "it fails on one core already")
+    single = {key: x for key, x in case.tiling.items() if key not in _CORE_FIELDS}
+    if not subject.passes(replace(case, tiling={**single, "usedCoreNum": 1})):
+        return Step("clear", "it fails on one core too, so the split is not the cause")
+    if "singleCoreM" not in tiling:
+        return Step(
+            "culprit", "on one core it passes", _TAIL if subject.baseline.result.findings[0].box is None else _OFFSETS
+        )
+    # Every core gets a full share, so that no core has a tail.
+    even = {axis: ceil_to(tiling[axis], tiling[f"singleCore{axis}"]) for axis in "MN"}
+    if even != {axis: tiling[axis] for axis in "MN"}:
+        a, b, *_ = case.inputs.values()
+        shapes = {a.name: (even["M"], a.shape[1]), b.name: (b.shape[0], even["N"])}
+        evened = replace(
+            resizable(case),
+            inputs={k: replace(x, shape=shapes.get(k, (even["N"],))) for k, x in resizable(case).inputs.items()},
+            outputs={k: replace(x, shape=(even["M"], even["N"])) for k, x in case.outputs.items()},
+            tiling={**tiling, **even},
+        )
+        if subject.passes(evened):
+            return Step(
+                "culprit",
+                f"it passes on one core, and on {cores} with even shares",
+                f"One core is right and several are not. {_TAIL}",
+            )
+    return Step(
+        "culprit",
+        f"it passes on one core, and fails on {cores} even with no tail",
+        f"One core is right and several are not. {_OFFSETS}",
+    )
+
+
+def _aligned(dims: Mapping[str, int], step: int) -> dict[str, int]:
+    """Sizes that differed still differ, since equal ones would hide a stride taken from the wrong size."""
+    moved = {size: size for size in dims.values() if size % step == 0}
+    for size in sorted(set(dims.values()) - moved.keys()):
+        moved[size] = next(n for n in count(ceil_to(size, step), step) if n not in moved.values())
+    return {name: moved[size] for name, size in dims.items()}
+
+
+def one_core(subject: Subject) -> Step:
+    if subject.cannot_vary:
+        return Step("not applicable", subject.cannot_vary)
+    if subject.is_emulated:
+        return _one_emulated_core(subject)
+    if reason := why_sizes_are_fixed(subject.case):
+        return Step("not applicable", reason)
+    case = resizable(subject.case)
+    names = sizes_in([*case.inputs.values(), *case.outputs.values()], case)
+
+    def passes_at(dims: dict[str, int]) -> bool:
+        return any(case.dims[name] != size for name, size in dims.items()) and subject.passes(resize(case, dims))
+
+    for step in (16, 64, 256):
+        aligned = _aligned({name: case.dims[name] for name in names if case.dims[name] > 8 or len(names) <= 3}, step)
+        if passes_at(aligned):
+            needed = [name for name in aligned if passes_at({name: aligned[name]})] or [*aligned]
+            return Step("culprit", f"it passes with {', '.join(needed)} aligned to {step}", _TAIL)
+    if passes_at({name: min(case.dims[name], 16) for name in sizes_in(case.outputs.values(), case)}):
+        return Step("culprit", "it passes as a single tile, and fails at larger sizes, aligned or not", _OFFSETS)
+    return Step("clear", "it fails at aligned sizes and as a single tile too")

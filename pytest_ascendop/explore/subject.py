@@ -1,0 +1,68 @@
+"""A case under triage, and what one step of triage says about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from ..emulator.matmul import plan
+from ..emulator.socs import soc_named
+from ..emulator.template import parse_template
+from ..emulator.tiling import Setup, Tiling
+from ..model import AscendError, Case, OperatorError, Settings
+from ..runner.prepare import prepare
+from ..runner.run import KERNEL_STAGES, execute
+from ..tensors.dtypes import dtype_named
+from ..verdict.declare import Matmul, declaration_of
+from .variations import why_data_is_fixed
+
+State = Literal["clear", "culprit", "not applicable"]
+
+
+@dataclass(frozen=True)
+class Step:
+    state: State
+    detail: str
+    conclusion: str = ""
+    is_symptom: bool = False
+    """A culprit that another step's may explain."""
+
+
+class Subject:
+    """The case under triage. A golden file gives way to a reference function, where there is one."""
+
+    def __init__(self, case: Case, settings: Settings) -> None:
+        self.original = self.case = replace(case, expect="pass", search=None, skip=None)
+        self.settings = settings
+        if isinstance(case.reference, Mapping):
+            try:
+                prepare(replace(self.case, reference=None))
+                self.case = replace(self.case, reference=None)
+            except AscendError:
+                pass
+        self.prepared = prepare(self.case)
+        self.is_emulated = self.prepared.kernel.kind == "emulator"
+        self.structure = declaration_of(self.prepared.load_reference()).structure
+        self.baseline = execute(self.case, settings)
+        if self.baseline.error and self.baseline.error.stage not in KERNEL_STAGES:
+            raise AscendError(self.baseline.result.message)
+
+    def passes(self, case: Case, *debug: str) -> bool:
+        return execute(case, replace(self.settings, diagnose=False, debug=frozenset(debug))).result.status == "passed"
+
+    @cached_property
+    def cannot_vary(self) -> str | None:
+        if isinstance(self.baseline.error, OperatorError):
+            return "the operator refuses to run"
+        return "the kernel is right" if self.baseline.result.status == "passed" else why_data_is_fixed(self.case)
+
+    def planned(self) -> tuple[Tiling, Setup]:
+        """Raises TilingError for an illegal tiling."""
+        assert self.structure is not None
+        case, inputs = self.case, self.case.inputs
+        bias = inputs.get(self.structure.bias or "") if isinstance(self.structure, Matmul) else None
+        size = dtype_named(bias.dtype).itemsize if bias else 0
+        setup = Setup(soc_named(case.soc), bias_bytes=size, template=parse_template(case.template))
+        return plan(setup, inputs[self.structure.a], inputs[self.structure.b], bool(bias), case.tiling)
