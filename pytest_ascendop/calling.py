@@ -21,6 +21,34 @@ def _parameters(function: Function) -> Mapping[str, inspect.Parameter] | None:
         return None
 
 
+def list_name(name: str) -> str:
+    """The parameter that a tensor goes to: `weights` for `weights[2]`."""
+    return name.partition("[")[0]
+
+
+def with_lists(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """Gathers `x[0]`, `x[1]` and so on into a list `x`. Everywhere else each is a tensor of its own."""
+    gathered: dict[str, Any] = {}
+    for name, tensor in tensors.items():
+        if list_name(name) == name:
+            gathered[name] = tensor
+        else:
+            gathered.setdefault(list_name(name), []).append(tensor)
+    return gathered
+
+
+def is_tensor_list(value: Any) -> bool:
+    """A list of numbers, or of NumPy's scalars, is one array."""
+    return isinstance(value, (list, tuple)) and bool(value) and all(hasattr(x, "__dlpack__") for x in value)
+
+
+def without_lists(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in tensors.items():
+        flat.update({f"{name}[{i}]": x for i, x in enumerate(value)} if is_tensor_list(value) else {name: value})
+    return flat
+
+
 def accepted_names(function: Function) -> frozenset[str] | None:
     """The keywords that `function` takes, or None if it takes any."""
     parameters = _parameters(function)
@@ -42,7 +70,7 @@ def refuse_unused(given: Collection[str], *accepted: Collection[str] | None) -> 
     if any(names is None for names in accepted):
         return
     known = sorted({name for names in accepted for name in names or ()} - {"launch"})
-    for name in given:
+    for name in map(list_name, given):
         if name not in known:
             raise AscendError(f"neither the kernel nor the reference takes {name!r}; {suggestion(name, known)}")
 
@@ -50,6 +78,7 @@ def refuse_unused(given: Collection[str], *accepted: Collection[str] | None) -> 
 def call(function: Function, inputs: Mapping[str, Any], attrs: Mapping[str, Any], launch: Any = None) -> Any:
     """Calls with what the signature names. A parameter that nothing supplies gets its default, or None."""
     parameters = _parameters(function)
+    inputs = with_lists(inputs)
     kinds = {parameter.kind for parameter in (parameters or {}).values()}
     if parameters is None or kinds == {inspect.Parameter.VAR_POSITIONAL}:
         # A built-in such as torch.matmul does not say what its tensors are called.
@@ -67,13 +96,19 @@ def call(function: Function, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
 def name_outputs(returned: Any, names: Sequence[str], what: str, stage: str) -> dict[str, Any]:
     """An array, a dict or a tuple, as a dict by output name."""
     if isinstance(returned, Mapping):
+        returned = {**returned, **without_lists(returned)}
         missing = [name for name in names if name not in returned]
         if missing:
             raise AscendError(f"{what} returned {list(returned)}, without output {missing[0]!r}", stage)
         values = [returned[name] for name in names]
     else:
-        is_list_of_arrays = isinstance(returned, list) and all(getattr(x, "ndim", 0) for x in returned)
-        values = list(returned) if isinstance(returned, tuple) or is_list_of_arrays else [returned]
+        is_list_of_arrays = isinstance(returned, list) and is_tensor_list(returned)
+        is_several = isinstance(returned, tuple) or is_list_of_arrays or (isinstance(returned, list) and len(names) > 1)
+        values = list(returned) if is_several else [returned]
+        if len(values) != len(names) or any(name != list_name(name) for name in names):
+            # An optional output that the case does not ask for comes back as None.
+            values = [x for value in values for x in (value if is_tensor_list(value) else [value]) if x is not None]
+            values = values or [None]
     if len(values) != len(names):
         raise AscendError(f"{what} returned {len(values)} outputs; expected {', '.join(names)}", stage)
     if any(value is None for value in values):

@@ -66,6 +66,9 @@ class Deferred:
         """By flat index."""
         return self._function(*(array.reshape(-1)[span] for array in self._arrays))
 
+    def sampled(self, sample: Callable[[Array], Array]) -> Array:
+        return in_chunks(self._function, *map(sample, self._arrays))
+
     @cached_property
     def whole(self) -> Array:
         return self._arrays[0] if self._function is np.asarray else in_chunks(self._function, *self._arrays)
@@ -85,23 +88,36 @@ def spread(size: int, count: int) -> Array:
     return indices
 
 
+def is_tensor(value: Any) -> bool:
+    return any(kind.__module__ == "torch" for kind in type(value).__mro__)
+
+
 def _from_torch(tensor: Any) -> Array:
     import torch
 
     dtype = dtype_named(str(tensor.dtype))
-    dense = tensor.detach().cpu().contiguous()
+    dense = tensor.detach().cpu().resolve_neg().contiguous()
     if dense.numel() == 0:
         return np.empty(tuple(dense.shape), dtype.numpy)
     # By way of bytes, since torch has no NumPy form of bfloat16 or float8.
-    octets: Array = dense.reshape(-1).view(torch.uint8).numpy()
+    octets: Array = dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy()
     return octets.view(dtype.numpy).reshape(tuple(dense.shape))
+
+
+def as_tensor(array: Array) -> Any:
+    """A dense torch tensor with memory of its own."""
+    import torch
+
+    tensor = torch.empty(array.shape, dtype=getattr(torch, dtype_of(array).name), device="cpu")
+    if array.size:
+        tensor.reshape(-1).view(torch.uint8).numpy()[:] = octets_of(array)
+    return tensor
 
 
 def as_array(value: Any, what: str, stage: str = "case") -> Array:
     """A NumPy array of a supported dtype, from an array, a torch tensor, a number or nested lists."""
     try:
-        is_torch = any(kind.__module__ == "torch" for kind in type(value).__mro__)
-        array = _from_torch(value) if is_torch else np.asarray(value)
+        array = _from_torch(value) if is_tensor(value) else np.asarray(value)
         if array.dtype.byteorder == ">":
             array = array.astype(array.dtype.newbyteorder("="))
         dtype_of(array)

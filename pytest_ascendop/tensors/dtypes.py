@@ -44,11 +44,11 @@ class DType:
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return _numpy_dtype(self.name)
+        return numpy_dtype(self.name)
 
 
 @cache
-def _numpy_dtype(name: str) -> np.dtype[Any]:
+def numpy_dtype(name: str) -> np.dtype[Any]:
     if name.startswith(("bfloat", "float8")):
         # Importing ml_dtypes can take a second, so only the cases that need it pay.
         return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))  # type: ignore[no-any-return]

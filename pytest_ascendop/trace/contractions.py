@@ -1,0 +1,88 @@
+"""`dot`, `einsum` and their kin, rewritten as matmuls and sums so that the recorder can see them."""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..tensors.dtypes import Array
+
+Labelled = tuple[Array, str]
+
+
+def _keep_only(operand: Labelled, wanted: str) -> Labelled:
+    array, labels = operand
+    axes = tuple(axis for axis, label in enumerate(labels) if label not in wanted)
+    return (array.sum(axis=axes) if axes else array), "".join(x for x in labels if x in wanted)
+
+
+def _contract(left: Labelled, right: Labelled, wanted: str) -> Labelled:
+    (a, a_labels), (b, b_labels) = _keep_only(left, wanted + right[1]), _keep_only(right, wanted + left[1])
+    sizes = dict(zip(a_labels + b_labels, a.shape + b.shape, strict=True))
+    batch = [x for x in a_labels if x in b_labels and x in wanted]
+    inner = [x for x in a_labels if x in b_labels and x not in wanted]
+    rows, columns = [x for x in a_labels if x not in b_labels], [x for x in b_labels if x not in a_labels]
+
+    def stack(array: Array, labels: str, *groups: list[str]) -> Array:
+        ordered = array.transpose([labels.index(x) for group in groups for x in group])
+        return ordered.reshape([math.prod(sizes[x] for x in group) for group in groups])
+
+    product = stack(a, a_labels, batch, rows, inner) @ stack(b, b_labels, batch, inner, columns)
+    labels = "".join(batch + rows + columns)
+    return product.reshape([sizes[x] for x in labels]), labels
+
+
+def einsum(subscripts: str, *arrays: Array, optimize: Any = None) -> Array:
+    sources, arrow, result = subscripts.replace(" ", "").partition("->")
+    spare = "".join(x for x in string.ascii_letters if x not in subscripts)
+    operands, hidden = [], 0
+    for array, labels in zip(arrays, sources.split(","), strict=True):
+        count = np.ndim(array) - len(labels.replace("...", ""))
+        hidden = max(hidden, count)
+        operands.append((np.asanyarray(array), labels.replace("...", spare[len(spare) - count :])))
+    if not arrow:
+        result = "..." + "".join(sorted(x for x in sources if x.isalpha() and sources.count(x) == 1))
+    result = result.replace("...", spare[len(spare) - hidden :])
+    if any(len(set(labels)) != len(labels) for _, labels in operands):
+        raise ValueError("a diagonal is no contraction")
+    total = operands.pop(0)
+    while operands:
+        following = operands.pop(0)
+        total = _contract(total, following, result + "".join(labels for _, labels in operands))
+    array, labels = _keep_only(total, result)
+    return array.transpose([labels.index(x) for x in result])
+
+
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    pairs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
+    left, right = list(string.ascii_lowercase[: np.ndim(a)]), list(string.ascii_uppercase[: np.ndim(b)])
+    for a_axis, b_axis in zip(*pairs, strict=True):
+        right[b_axis] = left[a_axis]
+    result = [x for x in left + right if (x in left) != (x in right)]
+    return einsum(f"{''.join(left)},{''.join(right)}->{''.join(result)}", a, b)
+
+
+def dot(a: Array, b: Array) -> Array:
+    return tensordot(a, b, ([-1], [max(np.ndim(b) - 2, 0)])) if np.ndim(a) and np.ndim(b) else a * b
+
+
+def _norm(x: Array, ord: int | None = None, axis: Any = None, keepdims: bool = False) -> Array:
+    if ord is not None and not (ord == 2 and (x.ndim == 1 or isinstance(axis, int))):
+        raise ValueError("not a Euclidean norm")
+    return np.sqrt((x * x).sum(axis=axis, keepdims=keepdims))  # type: ignore[no-any-return]
+
+
+REWRITES: dict[Any, Callable[..., Array]] = {
+    np.einsum: einsum,
+    np.tensordot: tensordot,
+    np.dot: dot,
+    np.inner: lambda a, b: tensordot(a, b, ([-1], [-1])),
+    np.vdot: lambda a, b: dot(a.ravel(), b.ravel()),
+    np.outer: lambda a, b: a.ravel()[:, None] * b.ravel(),
+    np.linalg.norm: _norm,
+}
+"""Each raises TypeError or ValueError for a use that it does not cover."""

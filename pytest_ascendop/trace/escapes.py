@@ -1,0 +1,133 @@
+"""Whether a recording can be trusted: a reference may do arithmetic unseen, or give another answer each time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..model import AscendError
+from ..tensors.dtypes import FLOAT32, Array, dtype_of, numpy_dtype
+from ..tensors.rounding import cast, widen
+from .recorder import OverBudget, Recording
+from .reference import Framework, Reference
+from .replay import ReplayError, Results, plainly, replay
+from .shaking import keys, rounded_somehow
+from .steps import Buffer, Step, Trace, View
+
+_CONVERSION = "a conversion such as np.asarray"
+_FLOAT64_NUDGE = 2.0**-20
+_NUDGE_IN_ROUNDOFFS = 8
+_AGREEMENT = {True: 1e-9, False: 1e-2}
+"""How closely a replay must repeat the recording, by whether the reference keeps to float64."""
+
+
+def keeps_to_float64(trace: Trace) -> bool:
+    return all(buffer.dtype == "float64" for buffer in trace.buffers if buffer.is_float)
+
+
+def _as_recorded(step: Step, operands: list[Any]) -> Results:
+    """With the reference's own roundings really made."""
+
+    def stored(result: Array, view: View) -> Array:
+        return result.astype(numpy_dtype(view.buffer.dtype), copy=False)
+
+    return list(map(stored, plainly(step, operands), step.results))
+
+
+def _repeats_recording(recording: Recording) -> bool:
+    """False where something wrote into an array unseen."""
+    try:
+        replayed = replay(recording.trace, _as_recorded)
+    except ReplayError:
+        return False
+    agreement = _AGREEMENT[keeps_to_float64(recording.trace)]
+    for name, returned in recording.returned.items():
+        values = widen(returned)
+        largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+        agrees = np.isclose(widen(replayed[name]), values, rtol=0, atol=agreement * largest, equal_nan=True)
+        # In a narrow type a few values may fall on the other side of a jump.
+        if np.mean(~agrees) > agreement:
+            return False
+    return True
+
+
+def _nudged(reference: Reference, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def nudge(array: Array) -> Array:
+        dtype = dtype_of(array)
+        is_narrow = reference.framework is Framework.TORCH
+        reach = _NUDGE_IN_ROUNDOFFS * dtype.unit if is_narrow else _FLOAT64_NUDGE
+        moved = rounded_somehow(widen(array), keys(0, 1)[0], FLOAT32, reach, spares_exact=False)
+        return np.asarray(cast(moved, dtype) if is_narrow else moved)
+
+    return {name: nudge(array) if dtype_of(array).is_float else array for name, array in inputs.items()}
+
+
+def _float_constants(trace: Trace, least: int) -> list[Buffer]:
+    return [x for x in trace.buffers if x.constant is not None and x.is_float and x.size >= least]
+
+
+def _constants_follow_inputs(reference: Reference, trace: Trace) -> bool:
+    """Values that seemed to come from outside, but change with the inputs, were computed unseen."""
+    # A lone number from a torch reference costs less accuracy frozen than the whole trace would as one step.
+    least = 2 if reference.framework is Framework.TORCH else 1
+    constants = _float_constants(trace, least)
+    if not constants and not trace.outside_numbers:
+        return False
+    try:
+        again = reference.record(_nudged(reference, trace.inputs), {}, None).trace
+    except OverBudget:
+        raise
+    except AscendError:
+        return False
+    if len(again.steps) != len(trace.steps):
+        return False
+    pairs = zip(constants, _float_constants(again, least), strict=False)
+    has_changed = any(np.asarray(x.constant).tobytes() != np.asarray(y.constant).tobytes() for x, y in pairs)
+    return has_changed or repr(again.outside_numbers) != repr(trace.outside_numbers)
+
+
+def obstacle_in(reference: Reference, recording: Recording) -> str | None:
+    """What hid arithmetic from the recorder, if anything did."""
+    trace = recording.trace
+    if reference.framework is Framework.NUMPY:
+        if trace.taken_out:
+            return "Python's own numbers"
+        if trace.inputs and not any(buffer.input for buffer in trace.buffers):
+            return _CONVERSION
+        if not _repeats_recording(recording):
+            return _CONVERSION
+    return _CONVERSION if _constants_follow_inputs(reference, trace) else None
+
+
+def differing_output(one: Mapping[str, Array], other: Mapping[str, Array], agreement: float) -> str | None:
+    """The first output on which they differ by over `agreement` of its largest value."""
+    for name, values in one.items():
+        if values.shape != other[name].shape:
+            return name
+        if values.tobytes() == other[name].tobytes():
+            continue
+        wide = widen(values)
+        largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
+        if not np.allclose(wide, widen(other[name]), rtol=0, atol=agreement * largest, equal_nan=True):
+            return name
+    return None
+
+
+def confirmed(reference: Reference, recording: Recording, forced: Mapping[int, Array]) -> Recording:
+    """Runs the reference again, and refuses one that gives two answers."""
+    inputs = recording.trace.inputs
+    # A recording fills what torch leaves uninitialised, and keeps to the forced choices.
+    must_record = reference.framework is Framework.TORCH or bool(forced)
+    again = reference.record(inputs, forced, None).returned if must_record else reference.run(inputs)
+    name = differing_output(recording.returned, again, _AGREEMENT[True])
+    if name is None:
+        return recording
+    if not must_record and differing_output(again, reference.run(inputs), _AGREEMENT[True]) is None:
+        return reference.as_one_step(inputs, again, "code that tells plain arrays from others")
+    raise AscendError(
+        f"the reference gives two different values of {name} for the same inputs; if it draws random numbers, "
+        "make them an input, and if it keeps state or reads uninitialised memory, remove that",
+        "reference",
+    )

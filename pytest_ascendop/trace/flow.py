@@ -1,0 +1,213 @@
+"""Where a kernel may round, and which jumps its noise can reach. Read from a trace without running it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..tensors.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, TF32, DType
+from .kinds import Kind, Rounding
+from .steps import Buffer, Operand, Step, Trace, View
+
+NARROW = {dtype.name: dtype for dtype in (FLOAT16, BFLOAT16)}
+_BYTE_TYPES = ("int8", "uint8")
+_MIXING = (Kind.REDUCTION, Kind.CONTRACTION, Kind.CHOICE, Kind.SCATTER_ADD, Kind.OPAQUE)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a kernel may do besides what its reference does."""
+
+    outputs: tuple[tuple[str, str], ...] = ()
+    """The name of each output, and the dtype that the kernel stores it in."""
+    accumulator: str | None = None
+    intermediates: str | None = None
+
+
+def coarsest(*dtypes: DType | None) -> DType | None:
+    return min(filter(None, dtypes), key=lambda dtype: dtype.mantissa, default=None)
+
+
+def _only_moves(step: Step) -> bool:
+    """Rounding before such a step is the same as rounding after it."""
+    return step.rounding is Rounding.NONE and step.kind is not Kind.CHOICE
+
+
+def _given_dtype(buffer: Buffer, trace: Trace) -> str:
+    """A NumPy reference gets every float input as float64."""
+    return trace.inputs[buffer.input].dtype.name if buffer.input else buffer.dtype
+
+
+def _is_long_integer(buffer: Buffer) -> bool:
+    return buffer.dtype.startswith(("int", "uint")) and buffer.dtype not in _BYTE_TYPES
+
+
+def _holds_all_of(target: Buffer, operand: Operand, trace: Trace) -> bool:
+    dtype = DTYPES.get(target.dtype)
+    if dtype is None or not dtype.is_float:
+        return True
+    if not isinstance(operand, View):
+        significand = float(operand).as_integer_ratio()[0] if abs(operand) < dtype.max else 0
+        return (significand // ((significand & -significand) or 1)).bit_length() <= dtype.mantissa + 1
+    source = DTYPES.get(_given_dtype(operand.buffer, trace))
+    if source is None or not source.is_float:
+        return True
+    return source.mantissa <= dtype.mantissa and source.min_exponent >= dtype.min_exponent
+
+
+@dataclass
+class _State:
+    """What is known of each buffer at one point in the trace."""
+
+    computed: set[Buffer] = field(default_factory=set)
+    """Something may have been rounded on the way here, so kernels may disagree on it."""
+    too_fine: set[Buffer] = field(default_factory=set)
+    """It may hold given values that float32 cannot."""
+    was_narrow: set[Buffer] = field(default_factory=set)
+    """It only holds values that have been through a narrow type already."""
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    trace: Trace
+    allowance: Allowance = Allowance()
+
+    @cached_property
+    def _cube_type(self) -> DType | None:
+        """The Cube multiplies no other type, in an operator that has a narrow input."""
+        return coarsest(*(NARROW.get(array.dtype.name) for array in self.trace.inputs.values()))
+
+    @cached_property
+    def _reused_as_stored(self) -> Mapping[tuple[Step, Buffer], DType]:
+        """The uses of a value that is also a narrow output, which a kernel may read back as it stored it."""
+        uses = {}
+        for name, dtype in self.allowance.outputs:
+            if dtype not in NARROW:
+                continue
+            final = {self.trace.outputs[name].buffer}
+            readers: dict[Buffer, list[Step]] = {}
+            for step in reversed(self.trace.steps):
+                if written := final.intersection(step.writes):
+                    uses.update({(x, buffer): NARROW[dtype] for buffer in written for x in readers.pop(buffer, ())})
+                    # What the buffer held before this write is not the output.
+                    final -= written
+                    if step.name == "cast":
+                        final.update(step.reads)
+                    continue
+                for buffer in step.reads:
+                    readers.setdefault(buffer, []).append(step)
+        return uses
+
+    def _rounding_of(self, step: Step, buffer: Buffer, state: _State) -> DType | None:
+        if not buffer.is_float:
+            return None
+        is_computed = buffer in state.computed
+        own = NARROW.get(buffer.dtype) if is_computed else None
+        reused = self._reused_as_stored.get((step, buffer)) if is_computed and not own else None
+        if _only_moves(step):
+            # Not where it stays in its type, so that an output's own rounding is not counted twice.
+            return coarsest(reused, None if all(x.dtype == buffer.dtype for x in step.writes) else own)
+        allowed = [own, reused, FLOAT32 if buffer in state.too_fine else None]
+        allowed.append(NARROW.get(self.allowance.intermediates or ""))
+        if step.kind is Kind.CONTRACTION:
+            allowed.append(self._cube_type if is_computed and buffer not in state.was_narrow else None)
+            allowed.append(TF32 if self.allowance.accumulator == "hf32" else None)
+        return coarsest(*allowed)
+
+    def _advance(self, step: Step, state: _State) -> None:
+        floats = [buffer for buffer in step.reads if buffer.is_float]
+        for target in step.writes:
+            has_fractions = target.is_float or target.dtype.startswith("complex")
+            rounds = has_fractions and step.rounding not in (Rounding.NONE, Rounding.JUMP)
+            narrows = step.name in ("cast", "fill", "index_put") and not all(
+                _holds_all_of(target, operand, self.trace) for operand in step.operands
+            )
+            from_integers = step.name == "cast" and target.is_float and any(map(_is_long_integer, step.reads))
+            if rounds or narrows or (from_integers and target.dtype in NARROW) or state.computed & set(step.reads):
+                state.computed.add(target)
+            if _only_moves(step) and (narrows or from_integers or state.too_fine.intersection(floats)):
+                state.too_fine.add(target)
+            if _only_moves(step) and floats and all(x.dtype in NARROW or x in state.was_narrow for x in floats):
+                state.was_narrow.add(target)
+            else:
+                state.was_narrow.discard(target)
+
+    @cached_property
+    def _forward(self) -> tuple[dict[Step, tuple[DType | None, ...]], set[Step], set[Buffer]]:
+        state = _State()
+        for buffer in self.trace.buffers:
+            if buffer.is_source and _given_dtype(buffer, self.trace) == "float64":
+                state.too_fine.add(buffer)
+        roundings = {}
+        on_computed = set()
+        for step in self.trace.steps:
+            roundings[step] = tuple(
+                self._rounding_of(step, x.buffer, state) if isinstance(x, View) else None for x in step.operands
+            )
+            if state.computed.intersection(step.reads):
+                on_computed.add(step)
+            self._advance(step, state)
+        return roundings, on_computed, state.computed
+
+    @property
+    def roundings(self) -> Mapping[Step, tuple[DType | None, ...]]:
+        """For each operand of each step, the type that a kernel may have rounded it to."""
+        return self._forward[0]
+
+    def is_on_computed(self, step: Step) -> bool:
+        return step in self._forward[1]
+
+    def is_computed(self, buffer: Buffer) -> bool:
+        return buffer in self._forward[2]
+
+    def stored_as(self, name: str) -> DType | None:
+        """The narrow type that the reference rounds an output to."""
+        buffer = self.trace.outputs[name].buffer
+        return NARROW.get(buffer.dtype) if self.is_computed(buffer) else None
+
+    def _upstream(self, ends: set[Step]) -> frozenset[Step]:
+        """The steps whose results reach one of `ends`."""
+        feeding: set[Buffer] = set()
+        found = set()
+        for step in reversed(self.trace.steps):
+            if feeding.intersection(step.writes):
+                found.add(step)
+            if step in ends or step in found:
+                feeding.update(step.reads)
+        return frozenset(found)
+
+    @cached_property
+    def jumps(self) -> tuple[Step, ...]:
+        """Those on floats. On a given value there is one right answer, but a constant beside it may be rounded."""
+        jumps = (step for step in self.trace.steps if step.rounding is Rounding.JUMP)
+        return tuple(step for step in jumps if any(buffer.is_float for buffer in step.reads))
+
+    @cached_property
+    def lone_jumps(self) -> tuple[Step, ...]:
+        """Jumps whose results are never mixed, so that each output element has a few values to choose from."""
+        mixed = self._upstream({step for step in self.trace.steps if step.kind in _MIXING})
+        return tuple(step for step in self.jumps if step not in mixed)
+
+    @cached_property
+    def before_jumps(self) -> frozenset[Step]:
+        return self._upstream(set(self.jumps))
+
+    @cached_property
+    def after_quotients(self) -> frozenset[Step]:
+        quotients = [step for step in self.trace.steps if step.rounding is Rounding.QUOTIENT]
+        return frozenset(self.trace.downstream(quotients))
+
+    @cached_property
+    def rounding_to_bytes(self) -> frozenset[Step]:
+        """Jumps on the way to int8, which the vector unit reaches only from float16."""
+        # A reference may leave its rounded values in a wider type, for the kernel to store as bytes.
+        feeding = {self.trace.outputs[name].buffer for name, dtype in self.allowance.outputs if dtype in _BYTE_TYPES}
+        found = set()
+        for step in reversed(self.trace.steps):
+            is_on_the_way = step.writes[0].dtype in _BYTE_TYPES or feeding.intersection(step.writes)
+            if is_on_the_way and step.name in ("round", "floor", "ceil", "trunc"):
+                found.add(step)
+            if is_on_the_way and step.kind in (Kind.MOVE, Kind.POINTWISE):
+                feeding.update(step.reads)
+        return frozenset(found.intersection(self.jumps))

@@ -1,0 +1,141 @@
+"""A reference function with its attributes: how to call it, and how to get a trace of it that can be trusted."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from ..calling import call, name_outputs
+from ..functions import Function, user_code
+from ..model import AscendError
+from ..tensors.arrays import as_array, as_tensor
+from ..tensors.dtypes import Array, dtype_of
+from ..tensors.rounding import widen
+from .numpy_recorder import CannotFollow, NumpyRecorder, record_numpy
+from .opaque import single_step
+from .recorder import OverBudget, Recording
+
+
+class Framework(str, Enum):
+    NUMPY = "numpy"
+    TORCH = "torch"
+
+
+def _is_torchs(thing: Any) -> bool:
+    module = getattr(thing, "__name__", "") if inspect.ismodule(thing) else getattr(thing, "__module__", None)
+    return isinstance(module, str) and module.partition(".")[0] == "torch"
+
+
+def _is_plainly_torch(function: Function) -> bool:
+    """Whether it is torch's own, a module, or annotates a parameter as a tensor."""
+    function = getattr(function, "func", function)
+    if _is_torchs(function) or _is_torchs(getattr(function, "__objclass__", None)):
+        return True
+    if any(map(_is_torchs, type(function).__mro__)):
+        return True
+    annotations = getattr(inspect.unwrap(function), "__annotations__", {})
+    return any("Tensor" in str(annotation) for name, annotation in annotations.items() if name != "return")
+
+
+def imports_torch(function: Function) -> bool:
+    names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    return any(inspect.ismodule(value) and _is_torchs(value) for value in names.values())
+
+
+def _require_torch() -> Any:
+    try:
+        return importlib.import_module("torch")
+    except ImportError as error:
+        raise AscendError(f"the reference needs torch, which cannot be imported: {error}", "reference") from None
+
+
+def _arrays(returned: Mapping[str, Any]) -> dict[str, Array]:
+    arrays = {name: as_array(value, "the reference's result", "reference") for name, value in returned.items()}
+    return {name: np.asarray(array, order="C") for name, array in arrays.items()}
+
+
+@dataclass(frozen=True)
+class Reference:
+    function: Function
+    attrs: Mapping[str, Any]
+    names: Sequence[str]
+    framework: Framework = Framework.NUMPY
+    raw_integers: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        function: Function,
+        attrs: Mapping[str, Any],
+        names: Sequence[str],
+        raw_integers: bool,
+        framework: str | None,
+    ) -> Reference:
+        likely = Framework.TORCH if _is_plainly_torch(function) else Framework.NUMPY
+        return cls(function, attrs, names, Framework(framework or likely), raw_integers)
+
+    def _numpy_argument(self, array: Array, float_type: str) -> Array:
+        if dtype_of(array).is_float:
+            is_copied_by_widening = array.itemsize < 8 and float_type == "float64" and array.flags.c_contiguous
+            return np.asarray(widen(array)) if is_copied_by_widening else array.astype(float_type, order="C")
+        is_kept = self.raw_integers or array.dtype in (np.bool_, np.uint64)
+        return array.astype(array.dtype if is_kept else np.int64, order="C")
+
+    def arguments(self, inputs: Mapping[str, Array], float_type: str | None = None) -> dict[str, Any]:
+        """Copies of the inputs, which the function is free to change. Torch gets their own dtypes by default."""
+        if self.framework is Framework.NUMPY:
+            return {name: self._numpy_argument(array, float_type or "float64") for name, array in inputs.items()}
+        _require_torch()
+        return {
+            name: as_tensor(array.astype(float_type) if float_type and dtype_of(array).is_float else array)
+            for name, array in inputs.items()
+        }
+
+    def _call(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        with user_code("the reference", "reference"), np.errstate(all="ignore"):
+            if self.framework is Framework.NUMPY:
+                returned = call(self.function, arguments, self.attrs)
+            else:
+                with _require_torch().enable_grad():
+                    returned = call(self.function, arguments, self.attrs)
+            return name_outputs(returned, self.names, "the reference", "reference")
+
+    def run(self, inputs: Mapping[str, Array], float_type: str | None = None) -> dict[str, Array]:
+        """The function's own answer, with nothing recorded."""
+        return _arrays(self._call(self.arguments(inputs, float_type)))
+
+    def record(self, inputs: Mapping[str, Array], forced: Mapping[int, Array], memory: int | None) -> Recording:
+        """Raises only what the function raises unrecorded, or that it is over the budget."""
+        arguments = self.arguments(inputs)
+        try:
+            if self.framework is Framework.NUMPY:
+                trace, returned = record_numpy(self._call, inputs, arguments, NumpyRecorder(memory, forced))
+            else:
+                from .torch_recorder import TorchRecorder, record_torch
+
+                trace, returned = record_torch(self._call, inputs, arguments, TorchRecorder(memory, forced))
+        except OverBudget:
+            raise
+        except (AscendError, CannotFollow) as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, MemoryError):
+                raise cause from None
+            obstacle = str(cause) if isinstance(cause, CannotFollow) else "code that needs plain arrays"
+            return self.as_one_step(inputs, self.run(inputs), obstacle)
+        return Recording(trace, _arrays(returned))
+
+    def as_one_step(self, inputs: Mapping[str, Array], returned: Mapping[str, Array], obstacle: str) -> Recording:
+        def run(wide: Mapping[str, Array]) -> Mapping[str, Array]:
+            try:
+                return self.run(wide)
+            except AscendError:
+                # A torch function may hold weights of its own, and insist on their type.
+                return self.run({name: array.astype(inputs[name].dtype) for name, array in wide.items()})
+
+        return Recording(single_step(run, inputs, returned, obstacle), returned)

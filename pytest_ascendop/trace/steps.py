@@ -1,0 +1,174 @@
+"""A recorded reference: steps that read and write views of flat buffers.
+
+Slices, transposes and reshapes are only views, so they are not steps, and writing in place needs nothing special.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from ..model import Shape
+from ..tensors.dtypes import Array
+from .kinds import Kind, Rounding
+
+_FLOAT_PREFIXES = ("float", "bfloat")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of the user's own code."""
+
+    file: str
+    line: int
+
+
+@dataclass(eq=False)
+class Buffer:
+    size: int
+    dtype: str
+    """The type that the reference kept it in. A replay keeps every float in float64."""
+    input: str | None = None
+    constant: Array | None = None
+    """Flat values that came from outside the recording, such as a module's weights."""
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.startswith(_FLOAT_PREFIXES)
+
+    @property
+    def is_source(self) -> bool:
+        return self.input is not None or self.constant is not None
+
+
+@dataclass(frozen=True)
+class View:
+    """`offset` and `strides` count elements."""
+
+    buffer: Buffer
+    offset: int
+    shape: Shape
+    strides: Shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def whole_view(buffer: Buffer, shape: Shape) -> View:
+    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return View(buffer, 0, shape, strides)
+
+
+Operand = View | float | int
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    kind: Kind
+    rounding: Rounding
+    call: Callable[..., Any]
+    """Takes the operands as NumPy arrays and numbers, and gives an array or a tuple of them."""
+    operands: tuple[Operand, ...]
+    results: tuple[View, ...]
+    place: Place | None = None
+    axes: tuple[int, ...] = ()
+    """Those of the first operand that a reduction or a choice runs along."""
+    chosen: Array | None = None
+    """A choice's indices, as the recording went on with them."""
+    own_error: Array | None = None
+    """What the reference lost here to roundings that could not be seen."""
+
+    @cached_property
+    def reads(self) -> tuple[Buffer, ...]:
+        return tuple(operand.buffer for operand in self.operands if isinstance(operand, View))
+
+    @cached_property
+    def writes(self) -> tuple[Buffer, ...]:
+        return tuple(result.buffer for result in self.results)
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    steps: tuple[Step, ...]
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, View]
+    choices: tuple[Step, ...] = ()
+    """Every choice in the order of recording, whether or not an output needs it."""
+    taken_out: tuple[Place | None, ...] = ()
+    """Where computed floats became Python numbers, which no replay can change."""
+    outside_numbers: tuple[float, ...] = ()
+    """NumPy scalars that the steps use, and that the recorder did not see being made."""
+    widened: dict[Buffer, Array] = field(default_factory=dict)
+    """Inputs and constants as replays need them, kept from one replay to the next."""
+
+    def leading_to(self, outputs: Mapping[str, View]) -> Trace:
+        """The same trace with these outputs, less the steps that they do not need."""
+        needed = {view.buffer for view in outputs.values()}
+        kept = []
+        for step in reversed(self.steps):
+            if needed.intersection(step.writes):
+                kept.append(step)
+                needed.update(step.reads)
+        return replace(self, steps=tuple(reversed(kept)), outputs=outputs)
+
+    def downstream(self, sources: Collection[Step]) -> list[Step]:
+        """The steps that draw on any of these."""
+        reached: set[Buffer] = set()
+        found = []
+        for step in self.steps:
+            if reached.intersection(step.reads):
+                found.append(step)
+            if step in sources or reached.intersection(step.reads):
+                reached.update(step.writes)
+        return found
+
+    @cached_property
+    def buffers(self) -> tuple[Buffer, ...]:
+        touched = [buffer for step in self.steps for buffer in (*step.reads, *step.writes)]
+        return tuple(dict.fromkeys([*touched, *(view.buffer for view in self.outputs.values())]))
+
+    @cached_property
+    def rewritten(self) -> frozenset[Buffer]:
+        """Buffers that change after they first hold values."""
+        filled = {buffer for buffer in self.buffers if buffer.is_source}
+        changed = set()
+        for step in self.steps:
+            changed.update(filled.intersection(step.writes))
+            filled.update(step.writes)
+        return frozenset(changed)
+
+    @cached_property
+    def finished_with(self) -> Mapping[Step, list[Buffer]]:
+        """The buffers that can be let go after each step."""
+        last = {buffer: step for step in self.steps for buffer in (*step.reads, *step.writes)}
+        for view in self.outputs.values():
+            last.pop(view.buffer, None)
+        finished: dict[Step, list[Buffer]] = {step: [] for step in self.steps}
+        for buffer, step in last.items():
+            finished[step].append(buffer)
+        return finished
+
+    @cached_property
+    def peak_elements(self) -> int:
+        """The most intermediate elements that a replay holds at once."""
+        live: set[Buffer] = set()
+        peak = 0
+        for step in self.steps:
+            live.update(step.writes)
+            peak = max(peak, total_size(live))
+            live.difference_update(self.finished_with[step])
+        return peak
+
+    @property
+    def working_elements(self) -> int:
+        """The most that one step reads and writes. Its temporaries are of that order."""
+        return max((total_size(step.reads) + total_size(step.writes) for step in self.steps), default=0)
+
+
+def total_size(buffers: Iterable[Buffer]) -> int:
+    return sum(buffer.size for buffer in buffers)

@@ -1,0 +1,310 @@
+"""Records a torch reference below autograd, in its own dtypes, with fused operations taken apart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch._decomp import decomposition_table
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..tensors.dtypes import Array
+from .kinds import BEHAVIOURS, Kind, behaviour_of
+from .recorder import Recorder, axes_of, cast_name, is_number, take_operands, unchanged, users_place
+from .steps import Buffer, Trace, View, whole_view
+from .torch_calls import (
+    TorchCall,
+    base_name,
+    converting,
+    dtype_name,
+    named_arguments,
+    step_name,
+    tensors_in,
+    wide_array,
+)
+from .torch_fused import may_hide_roundings, mkldnn, own_errors
+from .torch_rewrites import NARROW_TYPES, REWRITES
+
+_UNMARKED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "set", "resize", "resize_as")
+_RETYPING_VIEWS = ("view_as_real", "view_as_complex")
+_COPIES = ("_to_copy", "clone", "lift_fresh_copy")
+_EMPTY = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
+_FILLS = {
+    **dict.fromkeys(("zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor"), 0),
+    **dict.fromkeys(("ones", "ones_like", "new_ones"), 1),
+    **dict.fromkeys(("full", "full_like", "new_full"), "fill_value"),
+    "scalar_tensor": "s",
+    "fill": "value",
+}
+"""The value that each fills with, or the name of the argument that holds it."""
+_CHOICES = {
+    **{name: name for name in ("argmax", "argmin", "topk", "kthvalue", "median", "cummax", "cummin")},
+    "sort": "argsort",
+    "max": "argmax",
+    "min": "argmin",
+    "nanmedian": "median",
+    "mode": "median",
+}
+_MOVES_WITH_NUMBERS = ("masked_fill", "tril", "triu", "constant_pad_nd")
+_SHAPED_BY_DATA = ("nonzero", "masked_select", "index")
+
+
+@cache
+def _is_composite(func: Any) -> bool:
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    return func.namespace != "prim" and bool(torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key))
+
+
+@cache
+def _is_random(func: Any) -> bool:
+    """Attention and RNNs are marked so for their dropout, which is seen as a step of its own."""
+    may_drop_out = "attention" in base_name(func) or _is_composite(func)
+    return torch.Tag.nondeterministic_seeded in func.tags and not may_drop_out
+
+
+@cache
+def _only_views(func: Any) -> bool:
+    if func in REWRITES or base_name(func) in _RETYPING_VIEWS:
+        return False
+    return bool(func.is_view or base_name(func) in _UNMARKED_VIEWS or torch.Tag.inplace_view in func.tags)
+
+
+@cache
+def _functional(func: Any) -> Any:
+    """The packet that computes what an in-place or `out=` form writes, where taking it apart shows more."""
+    name = base_name(func)
+    is_written_directly = behaviour_of(name).kind in (Kind.MOVE, Kind.SCATTER_ADD) or name in ("copy", *_FILLS)
+    has_out = any(argument.is_out for argument in func._schema.arguments)
+    is_in_place = name != func.overloadpacket.__name__ and not is_written_directly
+    return getattr(torch.ops.aten, name, None) if func.namespace == "aten" and (has_out or is_in_place) else None
+
+
+def _result_size(name: str, tensors: list[Any], named: Mapping[str, Any]) -> int:
+    """For the steps whose result can dwarf their operands."""
+    if name == "matmul" and tensors[1].ndim > 1:
+        return int(math.prod(tensors[0].shape[:-1]) * tensors[1].shape[-1])
+    if behaviour_of(name).kind is Kind.POINTWISE and tensors:
+        return math.prod(np.broadcast_shapes(*(tuple(tensor.shape) for tensor in tensors)))
+    sizes = named.get("size") or named.get("repeats")
+    copies = tensors[0].numel() if name in ("repeat", *_COPIES) else 1
+    return int(copies * math.prod(sizes if isinstance(sizes, (list, tuple)) else ()))
+
+
+class TorchRecorder(Recorder, TorchDispatchMode):
+    def __init__(self, memory: int | None, forced: Mapping[int, Array]) -> None:
+        Recorder.__init__(self, memory, forced)
+        TorchDispatchMode.__init__(self)  # type: ignore[no-untyped-call]
+        self._buffers: dict[tuple[Any, Any], Buffer] = {}
+        self._taking_apart: set[Any] = set()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Saves importing the compiler, which takes seconds."""
+        return False
+
+    def view_of(self, tensor: Any, *, is_result: bool = False) -> View:
+        storage = tensor.untyped_storage()
+        # A weak reference frees the values, and keeps the address from being used again.
+        weak = StorageWeakRef(storage)  # type: ignore[no-untyped-call]
+        size = storage.nbytes() // tensor.element_size()
+        buffer = self._buffers.get((weak, tensor.dtype))
+        if buffer is None:
+            buffer = self.new_buffer(size, dtype_name(tensor.dtype), lambda: not weak.expired())  # type: ignore[no-untyped-call]
+            if not is_result:
+                buffer.constant = wide_array(tensor.detach().as_strided((size,), (1,), 0)).copy()
+            self._buffers[weak, tensor.dtype] = buffer
+        buffer.size = max(buffer.size, size)
+        return View(buffer, tensor.storage_offset(), tuple(tensor.shape), tensor.stride())
+
+    def _frozen(self, tensor: Any) -> View:
+        values = wide_array(tensor).flatten()
+        return whole_view(Buffer(values.size, dtype_name(tensor.dtype), constant=values), tuple(tensor.shape))
+
+    def _results(self, returned: Any) -> list[View]:
+        return [self.view_of(tensor, is_result=True) for tensor in tensors_in(returned)]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if _is_random(func):
+            return self._random(func, args, kwargs)
+        spelled_out = self._spelled_out(func, args, kwargs)
+        if spelled_out is not NotImplemented:
+            return spelled_out
+        if func is torch.ops.aten.view.dtype and args[1] != args[0].dtype:
+            return self._cast("bitcast", args[0], lambda: func(*args))
+        if _only_views(func):
+            return func(*args, **kwargs)
+        name = base_name(func)
+        named = named_arguments(func, args, kwargs)
+        self.make_room(_result_size(step_name(func, named), tensors_in(args), named))
+        if name in _COPIES or name == "copy":
+            return self._copy(args[1] if name == "copy" else args[0], lambda: func(*args, **kwargs))
+        if name in _FILLS or name in _EMPTY:
+            return self._fill(name, named, lambda: func(*args, **kwargs))
+        if name in _CHOICES and (name.startswith("arg") or len(func._schema.returns) == 2):
+            return self._choice(func, args, kwargs, named)
+        return self._arithmetic(func, args, kwargs, named)
+
+    def _arithmetic(self, func: Any, args: Any, kwargs: Any, named: Mapping[str, Any]) -> Any:
+        name = step_name(func, named)
+        is_suspect = not self._taking_apart and may_hide_roundings(name, args, named)
+        errors = own_errors(func, args, kwargs) if is_suspect else []
+        returned = self._decomposed(func, name, args, kwargs)
+        if returned is NotImplemented:
+            returned = self._step(func, args, kwargs, named)
+        for tensor, error in zip(tensors_in(returned), errors, strict=False):
+            if error is not None:
+                view = self.view_of(tensor)
+                self.add("cast", unchanged, [view], [view], own_error=error)
+        return returned
+
+    def _spelled_out(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """The result by way of the operations that torch itself would run, each of which comes back here."""
+        if func.namespace == "prims" and hasattr(func, "impl_aten"):
+            with self:
+                return func.impl_aten(*args, **kwargs)
+        if _is_composite(func):
+            with self:
+                return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        functional = _functional(func)
+        if functional is None or _only_views(func):
+            return NotImplemented
+        outs = [argument.name for argument in func._schema.arguments if argument.is_out]
+        targets = tensors_in([kwargs[key] for key in outs] or args[0])
+        with self:
+            results = functional(*args, **{key: value for key, value in kwargs.items() if key not in outs})
+            for target, result in zip(targets, tensors_in(results), strict=True):
+                (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
+        if not func._schema.returns:
+            return None
+        return tuple(targets) if len(targets) > 1 else targets[0]
+
+    def _decomposed(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        decomposition = REWRITES.get(func) or (None if name in BEHAVIOURS else decomposition_table.get(func))
+        # Torch decomposes some operations into themselves.
+        if decomposition is None or func in self._taking_apart:
+            return NotImplemented
+        self._taking_apart.add(func)
+        try:
+            with self:
+                return decomposition(*args, **kwargs)
+        except (AssertionError, NotImplementedError, RuntimeError, TypeError):
+            return NotImplemented
+        finally:
+            self._taking_apart.remove(func)
+
+    def _random(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """Weights that are drawn and then replaced do no harm. Randomness that reaches an output is refused later."""
+        returned = func(*args, **kwargs)
+        for tensor in tensors_in(returned):
+            self.add("cast", unchanged, [self._frozen(tensor)], self._results(tensor))
+        return returned
+
+    def _cast(self, name: str, source: Any, run: Callable[[], Any]) -> Any:
+        operand = self.view_of(source)
+        result = run()
+        call = unchanged if name == "cast" else converting(source.dtype, result.dtype, as_bits=name == "bitcast")
+        self.add(name, call, [operand], self._results(result))
+        return result
+
+    def _copy(self, source: Any, run: Callable[[], Any]) -> Any:
+        source = torch.as_tensor(source)
+        self.view_of(source)
+        result = run()
+        return self._cast(cast_name(dtype_name(source.dtype), dtype_name(result.dtype)), source, lambda: result)
+
+    def _fill(self, name: str, named: Mapping[str, Any], run: Callable[[], Any]) -> Any:
+        value = named.get(str(_FILLS.get(name)), _FILLS.get(name, 0))
+        if torch.is_tensor(value):
+            return self._copy(value, run)
+        result = run()
+        if name in _EMPTY:
+            result.untyped_storage().fill_(0)
+        self.add("empty" if name in _EMPTY else "fill", unchanged, [value], self._results(result))
+        return result
+
+    def _choice(self, func: Any, args: Any, kwargs: Any, named: Mapping[str, Any]) -> Any:
+        """The indices are one step, and the values that they pick are another."""
+        keys = args[0]
+        name = _CHOICES[base_name(func)]
+        name = "stable_argsort" if named.get("stable") else name
+        name = "unsorted_topk" if named.get("sorted") is False else name
+        operand = self.view_of(keys)
+        axes = axes_of(named["dim"], keys.ndim)
+        template = take_operands((args, kwargs), torch.is_tensor, [])
+        *values, indices = tensors_in(func(*args, **kwargs))
+        chosen = self.next_choice(indices.numpy())
+        indices.copy_(torch.from_numpy(chosen))
+        call = TorchCall(func, template, (keys.dtype,), pick=-1)
+        self.add(name, call, [operand], self._results(indices), axes=axes, chosen=chosen)
+        if not values:
+            return indices
+        if base_name(func) in ("topk", "sort"):
+            with self:
+                return keys.gather(named["dim"], indices), indices
+        selection = {"argmax": "amax", "argmin": "amin", "cummax": "running_select", "cummin": "running_select"}
+        call = TorchCall(func, template, (keys.dtype,), pick=0)
+        self.add(selection.get(name, "select"), call, [operand], self._results(values), axes=axes)
+        return values[0], indices
+
+    def _step(self, func: Any, args: Any, kwargs: Any, named: Mapping[str, Any]) -> Any:
+        name = step_name(func, named)
+        is_pointwise = torch.Tag.pointwise in func.tags
+        takes_numbers = behaviour_of(name, is_pointwise=is_pointwise).kind is Kind.POINTWISE
+        takes_numbers |= name in _MOVES_WITH_NUMBERS
+        if name in ("tril", "triu"):
+            args = (args[0], named["diagonal"])
+        values: list[Any] = []
+        positional = tuple(
+            take_operands(x, is_number if takes_numbers and is_number(x) else torch.is_tensor, values) for x in args
+        )
+        template = (positional, take_operands(kwargs, torch.is_tensor, values))
+        operands = [self._operand(name, position, value) for position, value in enumerate(values)]
+        returned = _as_torch_would(func, name, args, kwargs)
+        if base_name(func) == "_local_scalar_dense" and args[0].is_floating_point():
+            self.taken_out.append((self.view_of(args[0]), users_place()))
+        if results := self._results(returned):
+            call = TorchCall(func, template, tuple(getattr(value, "dtype", None) for value in values))
+            axes = axes_of(named.get("dim") if named.get("dim") != [] else None, args[0].ndim) if _reduces(name) else ()
+            self.add(name, call, operands, results, axes=axes, is_pointwise=is_pointwise)
+        return returned
+
+    def _operand(self, name: str, position: int, value: Any) -> Any:
+        if not torch.is_tensor(value):
+            return value
+        # The shapes that follow were recorded for this very mask.
+        is_mask = name in _SHAPED_BY_DATA and position > 0 and value.dtype == torch.bool
+        return self._frozen(value) if is_mask or name == "nonzero" else self.view_of(value)
+
+
+def _reduces(name: str) -> bool:
+    return name in ("sum", "cumsum", "amax", "amin")
+
+
+def _as_torch_would(func: Any, name: str, args: Any, kwargs: Any) -> Any:
+    if name == "matmul" and args[0].dtype in NARROW_TYPES and args[0].dtype == args[1].dtype:
+        # The same arithmetic, and many times faster on most processors.
+        return func(args[0].float(), args[1].float()).to(args[0].dtype)
+    return func(*args, **kwargs)
+
+
+def record_torch(
+    run: Callable[[Mapping[str, Any]], Mapping[str, Any]],
+    inputs: Mapping[str, Array],
+    arguments: Mapping[str, Any],
+    recorder: TorchRecorder,
+) -> tuple[Trace, dict[str, Any]]:
+    """`arguments` are the inputs as `run` gets them, in memory of their own."""
+    for name, tensor in arguments.items():
+        recorder.view_of(tensor, is_result=True).buffer.input = name
+    # The fused forms of attention and of RNNs hide their steps, and the latter have no float64.
+    with mkldnn(False), sdpa_kernel(SDPBackend.MATH), recorder:
+        returned = run(arguments)
+    tensors = {name: x if torch.is_tensor(x) else torch.from_numpy(np.array(x)) for name, x in returned.items()}
+    return recorder.finish(inputs, {name: recorder.view_of(x) for name, x in tensors.items()}), tensors
