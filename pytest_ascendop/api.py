@@ -9,20 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .assess import Judge, assess
-from .calling import accepted_names, call, refuse_unused
+from .assess import assess
+from .calling import accepted_names, call, refuse_unused, without_lists
 from .emulator.operator import operator_of
 from .emulator.socs import soc_named
 from .emulator.tiling import parse_tiling
 from .functions import Function, load_function
 from .kernels.spec import KernelRun, resolve_kernel
 from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, TensorSpec, Verdict
-from .runner.prepare import default_reference
-from .tensors.arrays import as_array
+from .runner.prepare import reference_named
+from .tensors.arrays import as_array, is_tensor
 from .tensors.dtypes import Array, as_dtype, dtype_of
 from .tensors.layouts import format_named, stored_shape, to_logical, to_stored
 from .text.wording import shape_text
 from .verdict.declare import declaration_of
+from .verdict.judge import Judge
 from .verdict.oracle import Oracle
 from .verdict.rules import parse_rule
 
@@ -30,14 +31,11 @@ from .verdict.rules import parse_rule
 def _arrays(inputs: Mapping[str, Any]) -> dict[str, Array]:
     if not isinstance(inputs, Mapping):
         raise AscendError(f"inputs must be a dict of arrays by name; found {type(inputs).__name__}")
-    return {name: as_array(value, f"input {name}") for name, value in inputs.items() if value is not None}
+    return {name: as_array(x, f"input {name}") for name, x in without_lists(inputs).items() if x is not None}
 
 
 def _reference(op: str | Function) -> Function:
-    if callable(op):
-        return op
-    here = [Path.cwd()]
-    return load_function(op if ":" in op else default_reference(op, here), here, "reference")
+    return op if callable(op) else reference_named(op)
 
 
 def _outputs(actual: Any, function: Function) -> dict[str, Array]:
@@ -48,7 +46,7 @@ def _outputs(actual: Any, function: Function) -> dict[str, Array]:
         )
     if not actual:
         raise AscendError("actual holds no output to judge")
-    return {name: as_array(value, f"output {name}") for name, value in actual.items()}
+    return {name: as_array(value, f"output {name}") for name, value in without_lists(actual).items()}
 
 
 def verify(
@@ -69,7 +67,9 @@ def verify(
     function, arrays, attrs = _reference(op), _arrays(inputs), attrs or {}
     refuse_unused([*arrays, *attrs], accepted_names(function))
     outputs = _outputs(actual, function)
-    judge = Judge(Oracle(function, arrays, attrs, list(outputs)), parse_rule(rule), soc_named(soc).overflow)
+    given = without_lists({**inputs, "": list(actual.values()) if isinstance(actual, Mapping) else actual})
+    oracle = Oracle(function, arrays, attrs, list(outputs), torch_in_use=any(map(is_tensor, given.values())))
+    judge = Judge(oracle, parse_rule(rule), soc_named(soc).overflow)
     return assess(judge, KernelRun(outputs), parse_tiling(tiling or {}))
 
 

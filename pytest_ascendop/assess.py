@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,48 +12,24 @@ from .diagnosis.findings import diagnose
 from .diagnosis.message import failure_message, worst_line
 from .diagnosis.picture import heat_map, text_map
 from .kernels.spec import KernelRun
-from .model import Finding, Json, Verdict
+from .model import WEAK_NOTE, Finding, Json, Verdict
 from .tensors.arrays import rms, spread
 from .tensors.dtypes import Array, dtype_of
 from .text.wording import shape_text
-from .verdict.comparison import Comparison, Overflow
-from .verdict.float_limit import most_flushed
+from .verdict.judge import Judge
 from .verdict.metrics import measure
-from .verdict.oracle import Oracle
 from .verdict.outcome import Outcome
 from .verdict.rules import Rule
+from .verdict.weakness import weakness
 
 _SETTINGS: tuple[Json, ...] = (
     *({"roundings": count} for count in (2, 3)),
     *({"accumulator": name} for name in ("hf32", "float16", "bfloat16")),
+    *({"intermediates": name} for name in ("float16", "bfloat16")),
 )
 _UNMEASURED = (
     "max_abs_error mean_abs_error max_rel_error mean_rel_error rmse cosine float_limit mismatches worst limit_used"
 )
-
-
-@dataclass(frozen=True)
-class Judge:
-    oracle: Oracle
-    rule: Rule
-    overflow: Overflow = "ieee"
-    output_rules: Mapping[str, Rule] = field(default_factory=dict)
-    benchmark: Mapping[str, Array] | None = None
-    """The second kernel's outputs. Without one, the float32 reference stands in."""
-    explains: bool = True
-
-    def rule_for(self, name: str) -> Rule:
-        return self.output_rules.get(name, self.rule)
-
-    def comparison(self, name: str, actual: Array) -> Comparison:
-        def benchmark() -> Array:
-            return (self.benchmark or self.oracle.in_float32)[name]
-
-        return Comparison(name, np.ascontiguousarray(actual), self.oracle, self.overflow, benchmark)
-
-    def passes(self, name: str, actual: Array, rule: Rule | None = None) -> bool:
-        with np.errstate(all="ignore"):
-            return (rule or self.rule_for(name)).apply(self.comparison(name, actual)).passed
 
 
 @dataclass(frozen=True)
@@ -64,24 +40,16 @@ class _Judged:
     findings: Sequence[Finding] = ()
     detail: Sequence[str] = ()
     causes: Sequence[str] = ()
-
-
-def _zeros_pass(judge: Judge, comparison: Comparison, output: Json) -> bool:
-    expected, worst = output["expected"], output["worst"]
-    # Only a limit of the values' own order could let zeros through, so the rule is seldom run again.
-    if not expected["rms"] or worst["limit"] < expected["rms"] / 4:
-        return False
-    return judge.passes(comparison.name, np.zeros_like(comparison.actual)) and bool(
-        comparison.rounded(comparison.target).any()
-    )
+    weakness: str | None = None
 
 
 def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rule | None:
     """A setting is named only for errors that look like rounding: a loose one would hide other faults too."""
     comparison = evidence.comparison
-    if not comparison.dtype.is_float or comparison.oracle.batches is not None:
+    if not comparison.dtype.is_float or evidence.is_batch_sum:
         return None
-    if comparison.error.max(where=evidence.outcome.wrong, initial=0) <= most_flushed(comparison):
+    most_flushed = comparison.dtype.tiny + (evidence.outcome.band.flushed_terms if evidence.outcome.band else 0)
+    if comparison.error.max(where=evidence.outcome.wrong, initial=0) <= most_flushed:
         flushing = replace(rule, given={**rule.given, "subnormals": "flush"})
         if flushing.apply(comparison).passed:
             return flushing
@@ -93,7 +61,11 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
             return None
     # With no evidence of a narrow type, only one that the kernel already uses is a fair guess.
     used = {dtype_of(x).name for x in (comparison.actual, *comparison.oracle.inputs.values())}
-    likely = [x for x in _SETTINGS if kinds == {"precision"} or x.get("accumulator", "hf32") in (*used, "hf32")]
+    likely = [
+        x
+        for x in _SETTINGS
+        if kinds == {"precision"} or x.get("accumulator", x.get("intermediates", "hf32")) in (*used, "hf32")
+    ]
     rules = (replace(rule, given={**rule.given, **setting}) for setting in likely)
     return next((other for other in rules if other != rule and other.apply(comparison).passed), None)
 
@@ -107,10 +79,12 @@ def _disagreement(name: str, rule: Rule, outcome: Outcome, by_limit: Outcome | N
 
 
 def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, int], output: Json) -> _Judged:
-    rule, comparison = judge.rule_for(name), judge.comparison(name, actual)
-    outcome = by_limit = rule.apply(comparison)
+    rule = judge.rule_for(name)
+    comparison = judge.comparison(name, actual)
+    outcome = rule.apply(comparison)
+    by_limit: Outcome | None = outcome
     if rule.name != "float_limit":
-        by_limit = Rule().apply(comparison) if judge.oracle.function else None  # type: ignore[assignment]
+        by_limit = Rule().apply(judge.comparison(name, actual, Rule())) if judge.oracle.function else None
     output = {**output, **measure(comparison, outcome, by_limit)}
     notes = [*outcome.notes, *_disagreement(name, rule, outcome, by_limit)]
     if comparison.integer_overflow:
@@ -118,9 +92,7 @@ def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, i
             f"{name} overflows {comparison.dtype.name}; judged as a kernel that {comparison.integer_overflow[0]}"
         )
     if outcome.passed:
-        if _zeros_pass(judge, comparison, output):
-            notes.append(f"an all-zero {name} would pass too: the values are small beside the limit")
-        return _Judged(output, None, notes)
+        return _Judged(output, None, notes, weakness=weakness(comparison, outcome, lambda x: judge.passes(name, x)))
     complaint = f"{name} ({comparison.dtype.name} {shape_text(actual.shape)}) fails {rule}: {outcome.reason}"
     if not judge.explains:
         return _Judged(output, complaint, notes, detail=[worst_line(output)])
@@ -157,9 +129,12 @@ def _judge_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, 
 def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Sequence[str] = ()) -> Verdict:
     """A run that broke bounds or differed from its repeats fails, however right its values are."""
     with np.errstate(all="ignore"):
+        judge = judge.seeing({name: x for name, x in run.outputs.items() if name not in run.misfits})
         judged = [_judge_output(judge, name, run, run.tiling or tiling) for name in judge.oracle.names]
     failed = [each for each in judged if each.complaint]
-    notes = [*notes, *(note for each in judged for note in each.notes)]
+    notes = [*notes, *judge.notes, *(note for each in judged for note in each.notes)]
+    weaknesses = [] if failed or run.findings else [each.weakness for each in judged if each.weakness]
+    notes += [WEAK_NOTE + why for why in weaknesses]
     findings = [*run.findings, *(finding for each in judged for finding in each.findings)]
     message = ""
     if failed or run.findings:
@@ -168,4 +143,5 @@ def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Seque
         ]
         causes = [*(f"{x.kind}: {x.message}" for x in run.findings), *(x for each in failed[:1] for x in each.causes)]
         message = failure_message(headlines, failed[0].detail if failed else (), causes, notes)
-    return Verdict(not message, message, judge.rule.described(), [each.output for each in judged], findings, notes)
+    outputs = [each.output for each in judged]
+    return Verdict(not message, message, judge.rule.described(), outputs, findings, notes, bool(weaknesses))

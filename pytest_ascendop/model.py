@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 DEFAULT_SOC = "Ascend910B3"
 DEFAULT_SEED = 42
+WEAK_NOTE = "weak pass: "
+"""Begins each note that says why a pass is weak."""
 
 Json = dict[str, Any]
 Shape = tuple[int, ...]
@@ -100,6 +102,11 @@ class Case:
         """Where relative paths are looked for, in order."""
         return (self.source.parent, self.root) if self.source else (self.root,)
 
+    @property
+    def golden_files(self) -> Mapping[str, str] | None:
+        """The paths by output name, or None where the reference is a function."""
+        return self.reference.get("files") if isinstance(self.reference, Mapping) else None
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -109,6 +116,9 @@ class Finding:
     kind: str
     box: list[list[int]] | None
     message: str
+    file: str | None = None
+    line: int | None = None
+    """With `file`, the line of the reference that the cause concerns."""
 
 
 @dataclass
@@ -146,6 +156,8 @@ class Verdict:
     outputs: list[Json]
     findings: list[Finding]
     notes: list[str]
+    weak: bool = False
+    """It passed, but a plainly wrong output would have too. A note says why."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -175,6 +187,7 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     search: Json | None = None
+    weak: bool = False
 
 
 @dataclass(frozen=True)
@@ -190,6 +203,8 @@ class Settings:
     examples: int = 100
     search_seed: int = 0
     diagnose: bool = True
+    fails_weak: bool = False
+    """Whether a weak pass fails a case that is expected to pass."""
     debug: frozenset[str] = frozenset()
     """For triage on the emulator: "assertions" turns the debug checks on, "cube_only" the Vector off."""
 

@@ -14,15 +14,17 @@ from .cases.write import relocated, save_case
 from .functions import BUNDLED, locate, split_spec
 from .kernels.command import copy_extras, tensor_paths
 from .model import Case, TensorSpec
-from .runner.prepare import Prepared, make_inputs, reference_of
+from .runner.prepare import Prepared, make_inputs, names_torch, reference_of
 from .runner.run import Execution
 from .tensors.dtypes import Array, dtype_named
 from .tensors.files import split_key, stored_bytes, write_tensor
+from .verdict.judge import Judge
 
 CASE_FILE = "case.json"
+REFERENCE_FILE = "reference.py"
 
 
-def _with_reference(folder: Path, case: Case, portable: Case) -> Case:
+def _with_reference(folder: Path, case: Case, portable: Case, judge: Judge | None) -> Case:
     """Copies in whatever the reference is, unless every installation has it."""
     address = reference_of(case)
     if address is None:
@@ -34,10 +36,14 @@ def _with_reference(folder: Path, case: Case, portable: Case) -> Case:
             files[name] += f"#{key}" if key else ""
         return replace(portable, reference={"files": files})
     source, function = split_spec(address, "reference")
-    if not source.endswith(".py") or Path(source).resolve() == BUNDLED / "refs" / f"{case.op}.py":
-        return replace(portable, reference=None if source.endswith(".py") else address)
-    shutil.copyfile(source, folder / "reference.py")
-    return replace(portable, reference=f"reference.py:{function}")
+    # The folder may lose its torch kernel, which can be the only sign that the reference takes tensors.
+    is_torch = judge.oracle.uses_torch if judge else names_torch(case.reference)
+    if source.endswith(".py"):
+        if not is_torch and Path(source).resolve() == BUNDLED / "refs" / f"{case.op}.py":
+            return replace(portable, reference=None)
+        shutil.copyfile(source, folder / REFERENCE_FILE)
+        address = f"{REFERENCE_FILE}:{function}"
+    return replace(portable, reference={"torch": address} if is_torch else address)
 
 
 def _write_tensors(
@@ -63,9 +69,10 @@ def save_failure(folder: Path, execution: Execution, budget: int) -> int:
     folder.mkdir(parents=True)
     portable, paths, used = replace(relocated(case, folder), search=None), tensor_paths(case, {}), 0
     inputs_size, outputs_size = (sum(map(stored_bytes, x.values())) for x in (case.inputs, case.outputs))
-    copies = 1 + isinstance(case.reference, Mapping) + bool(judge and judge.benchmark)
-    if not isinstance(case.reference, Mapping) or copies * outputs_size <= budget:
-        portable = _with_reference(folder, case, portable)
+    has_golden = case.golden_files is not None
+    copies = 1 + has_golden + bool(judge and judge.benchmark)
+    if not has_golden or copies * outputs_size <= budget:
+        portable = _with_reference(folder, case, portable, judge)
     if run and not run.misfits and copies * outputs_size <= budget:
         files, used = _write_tensors(folder, run.outputs, case.outputs, paths), copies * outputs_size
         if judge and judge.benchmark:
@@ -102,9 +109,8 @@ def export_case(folder: Path, prepared: Prepared) -> list[str]:
         # An output left by an earlier run must not be judged as this one's.
         (folder / paths[name]).unlink(missing_ok=True)
     returned = {name: paths[name] for name in case.outputs}
-    portable = _reading(
-        _with_reference(folder, case, relocated(case, folder)), _write_tensors(folder, inputs, case.inputs, paths)
-    )
+    portable = _with_reference(folder, case, relocated(case, folder), judge)
+    portable = _reading(portable, _write_tensors(folder, inputs, case.inputs, paths))
     save_case(
         folder / CASE_FILE,
         replace(portable, kernel={"files": returned}, fault=None, search=None, repeat=1, timeout=None, expect="pass"),

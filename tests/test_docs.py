@@ -1,13 +1,15 @@
 """Each page is followed from top to bottom in an empty folder.
 
 A block with a `title` is saved under that name, any other Python block is run, and in a console block each
-command must give the exit status in its comment, and print the lines below it.
+command must give the exit status in its comment, and print the lines below it. Where torch is not installed, a
+block that mentions it is not run.
 """
 
 import json
 import os
 import re
 import sys
+from importlib.util import find_spec
 
 import pytest
 from support import ROOT
@@ -39,6 +41,8 @@ def test_the_examples_work_and_the_links_lead_somewhere(project, page):
             json.loads(body)
         if title:
             project.write(title, body)
+        elif "torch" in body and find_spec("torch") is None:
+            continue
         elif language == "python":
             finished = project.command(sys.executable, "-c", body)
             assert finished.code == 0, finished.text

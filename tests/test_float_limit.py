@@ -238,7 +238,7 @@ def test_a_failure_mentions_a_table_that_the_reference_builds_in_float64():
     assert "derive them from an input" in verdict.message
 
 
-def test_a_reference_gets_wide_arrays_and_then_float32():
+def test_a_reference_gets_wide_arrays():
     seen = []
 
     def spy(x, count):
@@ -246,7 +246,7 @@ def test_a_reference_gets_wide_arrays_and_then_float32():
         return x * count
 
     assert verify(spy, {"x": np.ones(2, BF16), "count": np.int8([1, 2])}, np.float16([1, 2]))
-    assert seen == [(np.float64, np.int64), (np.float32, np.int64)]
+    assert set(seen) == {(np.dtype(np.float64), np.dtype(np.int64))}
 
 
 def test_a_declared_bound_is_the_float_limit():

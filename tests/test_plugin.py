@@ -296,3 +296,16 @@ def test_init_writes_a_working_project_and_overwrites_nothing(project):
         ("matmul_bias", "emulator", "passed"),
         ("add", "emulator", "passed"),
     }
+
+
+def test_the_intermediates_of_a_reference_count_against_the_memory_budget(project):
+    project.write("k.py", "def f(x):\n    return x * x.sum(dtype='f8').astype('f4')\n")
+    project.write("r.py", "def outer(x):\n    return (x[:, None] * x[None, :]).sum(axis=1)\n")
+    # The tensors take 4 KiB each, and the outer product 8 MiB.
+    project.doubling({"name": "d", "dims": {"N": 1024}, "kernel": "k.py:f", "reference": "r.py:outer"})
+    assert project.pytest("--ascend-memory=2GiB").statuses == {"d": "passed"}
+    serial = project.pytest("--ascend-memory=4MiB").results["d"]
+    assert serial["status"] == "error"
+    assert "--ascend-memory" in serial["message"]
+    parallel = project.pytest("--ascend-memory=4MiB", "-n", "2").results["d"]
+    assert parallel["message"] == serial["message"]

@@ -194,3 +194,16 @@ def test_version_1_files_open_whole(project):
         (x["id"], x["status"], x["inputs"]) for x in stored["results"]
     ]
     assert project.ascendop("diff", "reopened", "reports/latest").code == 0
+
+
+def test_a_finding_has_a_place_for_the_line_of_the_reference(project):
+    project.write("k.py", "def f(x):\n    x[0] = 7\n    return 2 * x\n")
+    project.doubling({"name": "d", "kernel": "k.py:f"})
+    report = project.pytest().report
+    finding = report["results"][0]["findings"][0]
+    assert finding.items() >= {"kind": "out_of_bounds", "file": None, "line": None}.items()
+    finding.update(file="refs/double.py", line=2)
+    assert project.ascendop("merge", project.write("good.json", report), "-o", "merged").code == 1
+    assert '"refs/double.py"' in (project.root / "merged/report.json").read_text(encoding="utf-8")
+    finding.update(line="two")
+    assert "findings[0].line" in project.ascendop("merge", project.write("bad.json", report), "-o", "other").text

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from ..calling import accepted_names, refuse_unused
-from ..functions import load_function
-from ..model import AscendError, Case
+from ..cases.write import Mover
+from ..model import AscendError, Case, Settings
 from ..runner.budget import check_budget
-from ..runner.prepare import default_reference, make_inputs
+from ..runner.prepare import default_reference, make_inputs, prepare_without_kernel, reference_named, require_torch
 from ..verdict.declare import declaration_of
-from ..verdict.oracle import Oracle
 from .judging import add_judging_arguments, judge_files, key_values
-from .tensor_arguments import SYNTAX, describe, parse_tensor
+from .tensor_arguments import SYNTAX, TensorArgument, describe, parse_tensor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,20 +35,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="its shape is the reference's by default",
     )
     parser.add_argument("--attr", action="append", default=[], metavar="KEY=VALUE", help="an operator attribute")
+    parser.add_argument("--torch", action="store_true", help="give the reference torch tensors, annotated or not")
     add_judging_arguments(parser)
 
 
+def _reference_spec(op: str, is_torch: bool) -> Any:
+    """The case's `reference` key."""
+    is_address = ":" in op
+    if not is_torch:
+        return op if is_address else None
+    if is_address:
+        return {"torch": op}
+    # Relative, so that a saved case moves with its project.
+    here = Path.cwd()
+    return {"torch": Mover([here], here).spec(default_reference(op, [here]))}
+
+
+def _output_names(outputs: Sequence[TensorArgument], declared: Sequence[str]) -> list[str]:
+    return [x.name or (declared[i] if i < len(declared) else f"y{i}") for i, x in enumerate(outputs)]
+
+
 def run(arguments: argparse.Namespace) -> int:
-    here, is_address = [Path.cwd()], ":" in arguments.op
-    function = load_function(arguments.op if is_address else default_reference(arguments.op, here), here, "reference")
-    declared, inputs, outputs = (
-        declaration_of(function),
-        list(map(parse_tensor, arguments.input)),
-        list(map(parse_tensor, arguments.output)),
-    )
+    if arguments.torch:
+        require_torch()
+    function = reference_named(arguments.op)
+    declared = declaration_of(function)
+    inputs = list(map(parse_tensor, arguments.input))
+    outputs = list(map(parse_tensor, arguments.output))
     if unnamed := [x.path for x in inputs if x.name is None]:
         raise AscendError(f"--input {unnamed[0]}: name the input, as in a={unnamed[0]}")
-    names = [x.name or (declared.outputs[i] if i < len(declared.outputs) else f"y{i}") for i, x in enumerate(outputs)]
+    names = _output_names(outputs, declared.outputs)
     every = [*(str(x.name) for x in inputs), *names]
     if repeated := [name for name in every if every.count(name) > 1]:
         raise AscendError(f"two tensors are called {repeated[0]}; name each as NAME=PATH")
@@ -59,16 +74,16 @@ def run(arguments: argparse.Namespace) -> int:
         inputs={str(x.name): describe(x, str(x.name), "input") for x in inputs},
         attrs=key_values(arguments.attr),
         kernel={"files": {name: x.path for name, x in zip(names, outputs, strict=True)}},
-        reference=arguments.op if is_address else None,
-        root=here[0],
+        reference=_reference_spec(arguments.op, arguments.torch),
+        root=Path.cwd(),
     )
     refuse_unused([*case.inputs, *case.attrs], accepted_names(function))
+    oracle = None
     shapes = {}
     if any(output.shape is None for output in outputs):
+        # The run that gives the shapes is the one that the outputs are then judged by.
         check_budget(case, raw_integers=declared.raw_integers)
-        shapes = {
-            name: x.shape
-            for name, x in Oracle(function, make_inputs(case), case.attrs, names).evaluate(np.float32).items()
-        }
+        oracle = prepare_without_kernel(case).oracle(make_inputs(case), names, Settings())
+        shapes = {name: x.shape for name, x in oracle.returned.items()}
     specs = {name: describe(x, name, "output", shapes.get(name)) for name, x in zip(names, outputs, strict=True)}
-    return judge_files(replace(case, outputs=specs), arguments)
+    return judge_files(replace(case, outputs=specs), arguments, oracle=oracle)

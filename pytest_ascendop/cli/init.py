@@ -16,6 +16,9 @@ from ..text.schemas import schema_text
 from ..text.strict_json import readable
 
 _SCHEMA = "case.schema.json"
+_LONGEST_NAME = 100
+_IMPORTED = ("numpy", "torch")
+"""An operator of such a name would hide the package from its own files."""
 
 _KERNEL = '''\
 """The kernel under test. Replace the body with a call to yours, or name a "kernel" in cases/{op}.json."""
@@ -37,9 +40,35 @@ import numpy
 
 
 def {op}(x):
-    """Gets float64 arrays, and float32 ones while the float limit is measured."""
+    """Gets its floats as float64 arrays, whatever their dtype in the case."""
     powers = numpy.exp(x - x.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)
+'''
+
+_TORCH_KERNEL = '''\
+"""The kernel under test. Replace the body with a call to yours, and set its "device" in cases/{op}.json."""
+
+import torch
+
+
+def {op}(x, weight, eps):
+    """Gets tensors on the case's device, and returns the output in its declared dtype."""
+    wide = x.float()
+    mean_square = (wide * wide).sum(dim=-1, keepdim=True) / x.shape[-1]
+    return (wide / torch.sqrt(mean_square + eps)).to(x.dtype) * weight
+'''
+
+_TORCH_REFERENCE = '''\
+"""What {op} should compute, in plain torch. This example is an RMSNorm; no tolerance is needed."""
+
+import torch
+
+
+def {op}(x: torch.Tensor, weight: torch.Tensor, eps: float) -> torch.Tensor:
+    """Gets CPU tensors in the case's own dtypes. A kernel may round wherever this does, as at the cast."""
+    wide = x.float()
+    normalised = wide * torch.rsqrt(wide.pow(2).mean(dim=-1, keepdim=True) + eps)
+    return normalised.to(x.dtype) * weight
 '''
 
 _TENSOR = {"shape": ["M", "N"], "dtype": "T"}
@@ -49,6 +78,12 @@ _CASES: list[Json] = [
     {"name": "ragged", "dims": {"M": [1, 17], "N": [1, 33]}},
     {"name": "large_values", "dims": {"M": 8, "N": 1000}, "inputs": {"x": {"data": {"uniform": [-100, 100]}}}},
 ]
+_TORCH_DEFAULTS = {
+    "types": {"T": ["float16", "bfloat16", "float32"]},
+    "attrs": {"eps": 1e-6},
+    "inputs": {"x": _TENSOR, "weight": {"shape": ["N"], "dtype": "T", "data": {"uniform": [0.5, 2]}}},
+    "outputs": {"y": _TENSOR},
+}
 _DEMONSTRATION = {
     "name": "demo",
     "note": "An emulated kernel with a real kernel's mistake. Delete the expect key to see it fail.",
@@ -62,6 +97,7 @@ _DEMONSTRATION = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("op", nargs="?", metavar="OP", help="write only this operator's three files")
+    parser.add_argument("--torch", action="store_true", help="write the kernel and the reference in torch")
 
 
 def _case_file(document: Json, has_schema: bool) -> str:
@@ -86,19 +122,39 @@ def _operator_files(op: str, has_schema: bool) -> dict[str, str]:
     return {f"ops/{op}.py": kernel, f"refs/{op}.py": reference, f"cases/{op}.json": _case_file(document, has_schema)}
 
 
-def _project_files() -> dict[str, str]:
-    files = {**_operator_files("softmax", True), _SCHEMA: schema_text("case")}
+def _torch_operator_files(op: str, has_schema: bool) -> dict[str, str]:
+    if op in bundled_operators():
+        raise AscendError(f"{op} is a bundled operator, with a NumPy reference; leave out --torch, or use another name")
+    kernel = {"torch": f"ops/{op}.py:{op}", "device": "cpu"}
+    reference = {"torch": f"refs/{op}.py:{op}"}
+    document = document_of(op, _CASES, {"kernel": kernel, "reference": reference, **_TORCH_DEFAULTS})
+    return {
+        f"ops/{op}.py": _TORCH_KERNEL.format(op=op),
+        f"refs/{op}.py": _TORCH_REFERENCE.format(op=op),
+        f"cases/{op}.json": _case_file(document, has_schema),
+    }
+
+
+def _project_files(is_torch: bool) -> dict[str, str]:
+    files = _torch_operator_files("rms_norm", True) if is_torch else _operator_files("softmax", True)
+    files[_SCHEMA] = schema_text("case")
     files["cases/demo.json"] = _case_file(document_of("matmul_bias", [_DEMONSTRATION]), True)
     if not any(Path(marker).exists() for marker in ROOT_MARKERS):
         files["pytest.ini"] = "# Marks the project's root, where ops/, refs/ and cases/ are looked for.\n[pytest]\n"
     return files
 
 
-def run(arguments: argparse.Namespace) -> int:
-    op = arguments.op
-    if op is not None and (not op.isidentifier() or keyword.iskeyword(op) or op == "numpy" or len(op) > 100):
+def _files(op: str | None, is_torch: bool) -> dict[str, str]:
+    if op is None:
+        return _project_files(is_torch)
+    if not op.isidentifier() or keyword.iskeyword(op) or op in _IMPORTED or len(op) > _LONGEST_NAME:
         raise AscendError(f"found {op!r}; an operator's name must be usable as a Python function's, such as my_gelu")
-    for name, text in (_operator_files(op, Path(_SCHEMA).exists()) if op else _project_files()).items():
+    has_schema = Path(_SCHEMA).exists()
+    return _torch_operator_files(op, has_schema) if is_torch else _operator_files(op, has_schema)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for name, text in _files(arguments.op, arguments.torch).items():
         if os.path.lexists(name):
             print(f"kept   {name}, which exists")
             continue

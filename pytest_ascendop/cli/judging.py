@@ -10,11 +10,12 @@ from pathlib import Path
 from ..cases.write import relocated, save_case
 from ..emulator.tiling import parse_tiling
 from ..emulator.tiling_files import read_tilings
-from ..model import DEFAULT_SOC, AscendError, Case, Json, Settings
+from ..model import DEFAULT_SOC, AscendError, Case, Json, Result, Settings
 from ..reports.csv_report import rule_text
 from ..runner.run import execute
 from ..text import strict_json
 from ..text.wording import shape_text
+from ..verdict.oracle import Oracle
 from .output import add_force_flag, add_json_flag, print_json, refuse_overwrite
 
 
@@ -57,11 +58,23 @@ def _pass_line(output: Json) -> str:
     return f"{described} passes {rule_text(output['rule'])}{measured}; {used}"
 
 
-def judge_files(case: Case, arguments: argparse.Namespace, preamble: str | None = None) -> int:
+def _result_lines(result: Result) -> list[str]:
+    if result.message:
+        return [result.message]
+    lines = [_pass_line(output) for output in result.outputs]
+    lines += [f"  note: {note}" for note in result.notes]
+    if result.weak:
+        lines.append("This pass is WEAK: it says little about the kernel.")
+    return lines
+
+
+def judge_files(
+    case: Case, arguments: argparse.Namespace, preamble: str | None = None, oracle: Oracle | None = None
+) -> int:
     case = replace(case, rule=arguments.rule, soc=arguments.soc, tiling=_tiling(arguments.tiling), root=Path.cwd())
     if arguments.save_case:
         refuse_overwrite(arguments.save_case, arguments.force)
-    result = execute(case, Settings()).result
+    result = execute(case, Settings(), oracle).result
     if result.status == "error":
         raise AscendError(result.message)
     if arguments.save_case:
@@ -72,8 +85,5 @@ def judge_files(case: Case, arguments: argparse.Namespace, preamble: str | None 
     if arguments.json:
         print_json({"passed": result.status == "passed", **vars(result)})
     else:
-        passes = (
-            [*map(_pass_line, result.outputs), *(f"  note: {x}" for x in result.notes)] if not result.message else []
-        )
-        print(*filter(None, [preamble, result.message, *passes]), sep="\n")
+        print(*filter(None, [preamble, *_result_lines(result)]), sep="\n")
     return int(result.status != "passed")

@@ -56,7 +56,11 @@ class Evidence:
 
     @cached_property
     def terms(self) -> Terms | None:
-        return terms_of(self.comparison.oracle, self.expected)
+        return terms_of(self.comparison.oracle.structure, self.expected)
+
+    @property
+    def is_batch_sum(self) -> bool:
+        return self.terms is not None and self.terms.batches is not None
 
     def slack(self, rows: Array, columns: Array) -> Array:
         """What the rule allows besides the output's own rounding."""

@@ -196,7 +196,7 @@ def explain(evidence: Evidence) -> list[Cause]:
     search = _Investigation(evidence)
     whole = Box(0, evidence.wrong.shape[0], 0, evidence.wrong.shape[1])
     # A batch sum's bound is so wide that a slight scaling would reproduce its truncated terms.
-    if evidence.comparison.oracle.batches is not None and search.open.any():
+    if evidence.is_batch_sum and search.open.any():
         search.claim_by_size(whole)
     # One cause for everything goes first: a wrong pitch, say, also leaves a part of the output unwritten.
     if search.open.any():

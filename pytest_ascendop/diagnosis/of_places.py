@@ -128,8 +128,9 @@ def _input_text(name: str, reading: Reading) -> str:
 
 
 def _operand_layouts(evidence: Evidence, terms: Terms) -> Iterator[Hypothesis]:
-    structure, depth, tiling = terms.oracle.declaration.structure, np.arange(terms.depth), evidence.tiling
-    assert structure is not None
+    left_name, right_name = terms.structure.names[:2]
+    depth = np.arange(terms.depth)
+    tiling = evidence.tiling
 
     def replay(of_a: Reading | None, of_b: Reading | None) -> OnBlock:
         def predict(rows: Array, columns: Array) -> Array:
@@ -146,12 +147,12 @@ def _operand_layouts(evidence: Evidence, terms: Terms) -> Iterator[Hypothesis]:
         copies = [unstrided(width, *block) for block in blocks if block[0] < 2 * max(height, 16) and block[1] < width]
         options.append([*misreadings(height, width, operand.itemsize), *copies])
     for reading in options[0]:
-        yield Hypothesis("layout", _input_text(structure.a, reading), replay(reading, None), 2)
+        yield Hypothesis("layout", _input_text(left_name, reading), replay(reading, None), 2)
     for reading in options[1]:
-        yield Hypothesis("layout", _input_text(structure.b, reading), replay(None, reading), 2)
+        yield Hypothesis("layout", _input_text(right_name, reading), replay(None, reading), 2)
     for one, other in product(options[0][:10], options[1][:10]):
         if (one.stored, one.read) == (other.stored, other.read):
-            yield Hypothesis("layout", _input_text(f"{structure.a} and {structure.b} each", one), replay(one, other), 2)
+            yield Hypothesis("layout", _input_text(f"{left_name} and {right_name} each", one), replay(one, other), 2)
 
 
 def _rearranged(array: Array, name: str, *, batches_only: bool) -> Iterator[tuple[str, Array]]:
@@ -180,7 +181,7 @@ def _rerun_layouts(evidence: Evidence) -> Iterator[Hypothesis]:
             continue
         for message, seen in _rearranged(array, name, batches_only=evidence.terms is not None):
             try:
-                result = oracle.evaluate(np.float64, {**oracle.inputs, name: seen})[comparison.name]
+                result = oracle.evaluate({name: seen})[comparison.name]
             except AscendError:
                 continue
             if result.size == comparison.actual.size:

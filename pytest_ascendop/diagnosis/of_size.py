@@ -11,8 +11,8 @@ from ..model import AscendError
 from ..tensors.arrays import rms, spread
 from ..tensors.dtypes import BFLOAT16, FLOAT16, HF32, TF32, Array, DType, dtype_of
 from ..tensors.rounding import round_to, ulp, widen
+from ..trace.matmul_noise import grouped, narrow_sum
 from ..verdict.batch_limit import follows, truncation_loss
-from ..verdict.matmul_noise import grouped, narrow_sum
 from .boxes import Box, lines
 from .evidence import Evidence, Patch
 from .terms import Terms
@@ -74,10 +74,10 @@ def _generic_losses(patch: Patch) -> Iterator[_Loss]:
         if comparison.dtype.mantissa > dtype.mantissa and _is_on_grid(patch.actual, dtype):
             yield _Loss(f"a {dtype.name} accumulator", round_to(patch.expected, dtype), reach=64)
         floats = {name: x for name, x in oracle.inputs.items() if dtype_of(x).mantissa > dtype.mantissa}
-        if floats and oracle.function is not None and oracle.batches is None:
+        if floats and oracle.function is not None:
             narrowed = {name: round_to(widen(x), dtype) for name, x in floats.items()}
             try:
-                result = oracle.evaluate(np.float64, {**oracle.inputs, **narrowed})[comparison.name]
+                result = oracle.evaluate(narrowed)[comparison.name]
             except AscendError:
                 continue
             if result.size == comparison.actual.size:
@@ -114,8 +114,8 @@ def _has_few_bits(patch: Patch, terms: Terms, dtype: DType) -> bool:
 
 def _truncated_terms(patch: Patch, terms: Terms) -> bool:
     """Whether a batch sum's errors follow those that truncating each term would make."""
-    assert terms.oracle.batches is not None
-    batches, limit = terms.oracle.batches, patch.evidence.slack(patch.rows, patch.columns)
+    assert terms.batches is not None
+    batches, limit = terms.batches, patch.evidence.slack(patch.rows, patch.columns)
     error = ((patch.actual - patch.expected) / limit)[patch.finite]
     # The patch is a sample, and would miss a few gross errors that have a cause of their own.
     if (patch.evidence.comparison.error > 4 * batches.sums[1]).any():
@@ -132,7 +132,7 @@ def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
     if not comparison.dtype.is_float or evidence.outcome.band is None or box.area < 8:
         return None
     patch = _sample(evidence, box)
-    if terms is not None and terms.oracle.batches is not None:
+    if terms is not None and terms.batches is not None:
         is_truncated = _truncated_terms(patch, terms)
         return ("truncated", "the errors follow those of rounding each batch toward zero") if is_truncated else None
     # In units of each element's own scale, so that large elements do not speak for all.

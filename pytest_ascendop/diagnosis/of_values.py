@@ -56,7 +56,7 @@ def truncated(patch: Patch) -> Iterator[Hypothesis]:
         low, high = (round_to(expected + side * slack, dtype, "TRUNC") for side in (-1, 1))
         return _holds((low <= actual) & (actual <= high) | ~np.isfinite(expected))
 
-    if dtype.is_float and evidence.outcome.band is not None and evidence.comparison.oracle.batches is None:
+    if dtype.is_float and evidence.outcome.band is not None and not evidence.is_batch_sum:
         yield Hypothesis("truncated", f"rounded toward zero to {dtype.name}, and not to nearest", misfit, 6)
 
 
@@ -65,10 +65,10 @@ def activation(patch: Patch) -> Iterator[Hypothesis]:
     linear = evidence.expected if terms is None else terms.linear
     before = patch.of(linear)
     negative = patch.finite & (before < 0)
-    if evidence.comparison.oracle.batches or not negative.any() or (patch.wrong & (before > 0)).any():
+    if evidence.is_batch_sum or not negative.any() or (patch.wrong & (before > 0)).any():
         return
     slope = fit_ratio(patch.actual[negative], before[negative], 1 / patch.tolerance[negative])
-    declared = evidence.comparison.oracle.slope
+    declared = None if terms is None else terms.slope
     # With no activation to blame and no right positive value to contrast, this is just a scaling.
     if not np.isfinite(slope) or (declared is None and not (before > 0).any()):
         return

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..tensors.dtypes import Array
 from ..tensors.rounding import widen
+from ..verdict.batch_sum import Batches
+from ..verdict.matmul_form import MatmulForm
 from ..verdict.matmul_limit import before_activation
-from ..verdict.oracle import Oracle
 
 
 def as_slice(indices: Array) -> Any:
@@ -29,7 +30,7 @@ def take(matrix: Array, rows: Array, columns: Array) -> Array:
 class Terms:
     """`activate(bias + the sum over batches of a @ b, scaled)`. A plain matmul is one batch."""
 
-    oracle: Oracle
+    structure: MatmulForm | Batches
     a: Array
     b: Array
     expected: Array
@@ -39,24 +40,31 @@ class Terms:
     def depth(self) -> int:
         return int(self.a.shape[-1])
 
+    @property
+    def slope(self) -> float | None:
+        return self.structure.slope if isinstance(self.structure, MatmulForm) else None
+
+    @property
+    def batches(self) -> Batches | None:
+        return self.structure if isinstance(self.structure, Batches) else None
+
     @cached_property
     def linear(self) -> Array:
         """The right value before the activation."""
-        product = self.oracle.product
-        if product is None:
+        if isinstance(self.structure, Batches):
             return self.expected
-        return before_activation(product, self.oracle.slope, self.expected).reshape(self.expected.shape)
+        return before_activation(self.structure, self.expected).reshape(self.expected.shape)
 
     def bias_at(self, rows: Array, columns: Array) -> Array:
         return np.zeros((1, 1)) if self.bias is None else take(self.bias, rows, columns)
 
     def activate(self, linear: Array) -> Array:
-        slope = self.oracle.slope
+        slope = self.slope
         return linear if slope is None else np.where(linear < 0, linear * slope, linear)
 
     def deactivate(self, values: Array) -> tuple[Array, Array]:
         """What the activation was given, and how much it shrank each error. That is 0 where ReLU hid it."""
-        slope = self.oracle.slope
+        slope = self.slope
         if slope is None:
             return values, np.ones(values.shape)
         if slope <= 0:
@@ -65,7 +73,7 @@ class Terms:
 
     def scaled(self, products: Array, rows: Array, columns: Array) -> Array:
         """Applies a batch sum's scales to an array whose last axes are batch, row and column."""
-        batches = self.oracle.batches
+        batches = self.batches
         if batches is None:
             return products
         return np.asarray(products * widen(batches.column_scale[columns]) * widen(batches.row_scale[:, rows, None]))
@@ -92,12 +100,12 @@ class Terms:
         return np.asarray(self.scaled(outer, rows, columns).sum(axis=1))
 
 
-def terms_of(oracle: Oracle, expected: Array) -> Terms | None:
-    if oracle.batches is not None:
-        return Terms(oracle, oracle.batches.a, oracle.batches.b, expected) if oracle.batches.a.size else None
-    product = oracle.product
-    if product is None or product.b.ndim > 2 or not product.a.size:
+def terms_of(structure: MatmulForm | Batches | None, expected: Array) -> Terms | None:
+    if isinstance(structure, Batches):
+        return Terms(structure, structure.a, structure.b, expected) if structure.a.size else None
+    if structure is None or structure.product.b.ndim > 2 or not structure.product.a.size:
         return None
+    product = structure.product
     a = product.a.reshape(1, -1, product.a.shape[-1])
     if (a.shape[1], product.b.shape[1]) != expected.shape:
         return None
@@ -105,4 +113,4 @@ def terms_of(oracle: Oracle, expected: Array) -> Terms | None:
     if product.bias is not None:
         shape = (*product.a.shape[:-1], expected.shape[1])
         bias = np.broadcast_to(widen(product.bias), shape).reshape(expected.shape)
-    return Terms(oracle, a, product.b[None], expected, bias)
+    return Terms(structure, a, product.b[None], expected, bias)

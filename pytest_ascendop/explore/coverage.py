@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..assess import Judge
 from ..cases.build import resize
 from ..cases.load import load_cases
 from ..emulator.operator import operator_of
@@ -20,6 +19,7 @@ from ..runner.run import launch_kernel
 from ..tensors.arrays import octets_of, rms
 from ..tensors.dtypes import dtype_named
 from ..tensors.rounding import widen
+from ..verdict.judge import Judge
 from .run import run_case
 from .variations import resizable, sizes_in, with_float_data
 
@@ -88,9 +88,10 @@ def _caught(case: Case, judge: Judge, faults: Iterable[str]) -> list[str]:
         return launch_kernel(kernel, replace(case, fault=fault), judge.oracle.inputs, _SETTINGS)
 
     def fails(faulty: KernelRun, healthy: KernelRun | None = None) -> bool:
+        seeing = judge.seeing(faulty.outputs)
         return bool(faulty.findings) or any(
             not (healthy and np.array_equal(octets_of(x), octets_of(healthy.outputs[name])))
-            and not judge.passes(name, x)
+            and not seeing.passes(name, x)
             for name, x in faulty.outputs.items()
         )
 

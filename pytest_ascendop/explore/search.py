@@ -64,7 +64,9 @@ class _Search:
             return self.outcomes[point]
         if self.failure and min(self.runs_left, self.hangs_left) <= 0:
             return False
-        execution = execute(replace(self.at(point), expect="pass"), replace(self.settings, diagnose=False))
+        # A drawn example that proves little says nothing against the kernel or the case.
+        settings = replace(self.settings, diagnose=False, fails_weak=False)
+        execution = execute(replace(self.at(point), expect="pass"), settings)
         result = execution.result
         self.first = self.first or execution
         if self.failure:
@@ -152,7 +154,7 @@ def search(case: Case, settings: Settings) -> Execution:
         return execute(replace(case, problem=f"{where(case)}: search: {error}"), settings)
     assert hunt.first is not None
     execution = hunt.first
-    if point or case.expect != "pass":
+    if point or case.expect != "pass" or settings.fails_weak:
         execution = execute(replace(hunt.at(point) if point else hunt.first.case, expect=case.expect), settings)
     if hunt.failure and case.expect == "pass" and execution.result.status == "passed":
         execution = hunt.failure[1]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -36,7 +35,7 @@ class Subject:
     def __init__(self, case: Case, settings: Settings) -> None:
         self.original = self.case = replace(case, expect="pass", search=None, skip=None)
         self.settings = settings
-        if isinstance(case.reference, Mapping):
+        if case.golden_files is not None:
             try:
                 prepare(replace(self.case, reference=None))
                 self.case = replace(self.case, reference=None)

@@ -18,7 +18,7 @@ from ..tensors.dtypes import dtype_named
 def why_data_is_fixed(case: Case) -> str | None:
     if isinstance(case.kernel, Mapping) and "files" in case.kernel:
         return "the kernel is a recorded output, which cannot be run again"
-    if isinstance(case.reference, Mapping):
+    if case.golden_files is not None:
         return "the reference is a golden file, which fits only these inputs"
     return None
 

@@ -11,6 +11,7 @@ OPTIONS = {
     "cases": ("flag", False, None, "run JSON case files: those named, or else the cases/ folder"),
     "report": ("value", "reports/latest", "DIR", "where the report goes; write it with '='"),
     "rule": ("value", "", "NAME[:key=value,...]", "judge every case by this rule"),
+    "weak": ("value", "pass", "pass|fail", "what becomes of a pass that a plainly wrong output would get too"),
     "kernel": ("list", [], "OP=SPEC", "run OP's cases on this kernel: emulator, path.py:function or JSON (repeatable)"),
     "bundled": ("list", [], "OP", "add the bundled cases for OP (repeatable)"),
     "large": ("flag", False, None, "also run the cases marked large"),

@@ -80,6 +80,12 @@ def _rule(text: str) -> str:
     return str(parse_rule(text))
 
 
+def _fails_weak(text: str) -> bool:
+    if text not in ("pass", "fail"):
+        raise AscendError(f"found {text!r}; expected pass or fail")
+    return text == "fail"
+
+
 def read_options(config: pytest.Config) -> Options:
     root, here = config.rootpath, config.invocation_params.dir
 
@@ -103,13 +109,14 @@ def read_options(config: pytest.Config) -> Options:
         return {op.strip(): parse_kernel_option(spec, [here, root], root) for op, _, spec in pairs}
 
     repeated = [f"--ascend-kernel={entry}" for entry in typed("kernel") or ()]
-    repeated += [f"--ascend-{x}={typed(x)}" for x in ("rule", "examples", "search-seed", "devices") if typed(x)]
+    repeated += [f"--ascend-{x}={typed(x)}" for x in ("rule", "weak", "examples", "search-seed", "devices") if typed(x)]
     settings = Settings(
         isolate=read("isolate", bool, False),
         timeout=read("timeout", _number(float, 0.001), Settings.timeout),
         memory=read("memory", parse_size),
         examples=read("examples", _number(int, 1), Settings.examples),
         search_seed=read("search-seed", _number(int, 0), 0),
+        fails_weak=read("weak", _fails_weak, False),
     )
     return Options(
         settings=settings,

@@ -59,7 +59,8 @@ class Running:
         """Saves what replays the failure. The paths stay out of the result, which must not depend on them."""
         case, result = execution.case, execution.result
         is_replay = case.source is not None and case.source.is_relative_to(self._options.report)
-        if not result.inputs or case.expect != "pass" or is_replay:
+        # A weak pass has no wrong output to keep.
+        if not result.inputs or case.expect != "pass" or is_replay or result.weak:
             return []
         try:
             if result.search:

@@ -11,9 +11,16 @@ from ..text.wording import counted, printable
 _NOTES_SHOWN = 5
 
 
+def _status_count(status: str, results: list[Json]) -> str:
+    chosen = [result for result in results if result["status"] == status]
+    weak = sum(result.get("weak", False) for result in chosen)
+    text = f"{len(chosen)} {status.replace('_', ' ')}"
+    return f"{text} ({weak} weak)" if weak else text
+
+
 def _operator_line(op: str, results: list[Json]) -> tuple[str, bool]:
     counts = summarise(result["status"] for result in results)
-    parts = [", ".join(f"{counts[status]} {status.replace('_', ' ')}" for status in STATUSES if counts[status])]
+    parts = [", ".join(_status_count(status, results) for status in STATUSES if counts[status])]
     right = (x for x in results if x["status"] == "passed" and x["expect"] == "pass")
     used = [value for x in right for output in x["outputs"] if (value := figure(output["limit_used"])) is not None]
     if used:

@@ -20,7 +20,7 @@ _STATISTICS = [(side, name) for side in ("actual", "expected") for name in ("min
 COLUMNS = (
     *("id", "op", "name", "status", "stage", "dims", "seed", "kernel", "kernel_identity", "rule", "inputs"),
     *("output", "shape", "dtype", *_FIGURES, *(f"{side}_{name}" for side, name in _STATISTICS)),
-    *("worst_index", "findings", "message", "note", "duration"),
+    *("worst_index", "findings", "message", "note", "duration", "weak"),
 )
 _EXCEL_CELL = 32_000
 
@@ -66,6 +66,7 @@ def _rows(result: Json) -> Iterator[list[Any]]:
             *(output.get(side, {}).get(name) for side, name in _STATISTICS),
             str(output["worst"]["index"]) if output.get("worst") else None,
             *(" ".join(kinds), result["message"], result.get("note"), result["duration"]),
+            result.get("weak"),
         ]
 
 

@@ -24,6 +24,7 @@ def _row(result: Json) -> Json:
         **{key: _greatest(result, key) for key in ("limit_used", "max_abs_error", "rmse")},
         "kernel": (result["kernel"] or {}).get("kind"),
         "rule": rule_text(result["rule"]),
+        "weak": result.get("weak") or None,
         "findings": result["findings"],
         "maps": [{"name": x["name"], "shape": x["shape"], **x["map"]} for x in result["outputs"] if "map" in x],
     }

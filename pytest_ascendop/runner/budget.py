@@ -17,6 +17,7 @@ from ..text.wording import byte_size, shape_text
 
 # Beside the stored copies: float64 and float32 inputs, and the float64 arrays that judge an output.
 _BYTES_PER_FLOAT_INPUT, _BYTES_PER_OUTPUT = 20, 56
+_LENT_PER_OUTPUT = 24
 _STORED_COPIES = 3
 _CGROUP_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -56,10 +57,23 @@ def memory_needed(case: Case, *, raw_integers: bool = False) -> int:
     return total
 
 
+def memory_left(case: Case, settings: Settings, *, raw_integers: bool = False) -> int:
+    """This worker's share, less what the case's own tensors need. It is negative for a case that does not fit."""
+    share = settings.memory // settings.workers if settings.memory else available_memory(settings.workers)
+    return share - memory_needed(case, raw_integers=raw_integers)
+
+
+def memory_for_reference(case: Case, settings: Settings, *, raw_integers: bool = False) -> int:
+    """For its intermediate values. They are gone before most of the arrays that judge an output are made."""
+    lent = sum(_LENT_PER_OUTPUT * math.prod(spec.shape) for spec in case.outputs.values())
+    return memory_left(case, settings, raw_integers=raw_integers) + lent
+
+
 def check_budget(case: Case, settings: Settings | None = None, *, raw_integers: bool = False) -> None:
-    needed, settings = memory_needed(case, raw_integers=raw_integers), settings or Settings()
-    if needed <= (settings.memory // settings.workers if settings.memory else available_memory(settings.workers)):
+    settings = settings or Settings()
+    if memory_left(case, settings, raw_integers=raw_integers) >= 0:
         return
+    needed = memory_needed(case, raw_integers=raw_integers)
     largest = max((*case.inputs.values(), *case.outputs.values()), key=lambda spec: math.prod(spec.shape))
     # What is available changes from minute to minute, and a figure would make two reports differ.
     budget = byte_size(settings.memory) if settings.memory else "the available memory"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..assess import Judge
 from ..cases.build import in_field
 from ..cases.write import Mover
 from ..emulator.faults import parse_fault
@@ -17,14 +17,17 @@ from ..emulator.tiling import parse_tiling
 from ..functions import BUNDLED, Function, bundled_operators, find, load_function, locate, split_spec
 from ..kernels.command import size_conflict
 from ..kernels.spec import Kernel, check_names, kind_of, resolve_kernel
-from ..model import AscendError, Case
+from ..model import AscendError, Case, Settings
 from ..tensors.dtypes import Array
 from ..tensors.files import read_tensor, split_key
 from ..tensors.generate import generate, season
 from ..text import strict_json
 from ..text.wording import shape_text, suggestion
+from ..verdict.declare import declaration_of
+from ..verdict.judge import Judge
 from ..verdict.oracle import Oracle
 from ..verdict.rules import GOLDEN_RULE, Rule, parse_rule
+from .budget import memory_for_reference
 
 
 def default_reference(op: str, bases: Sequence[Path]) -> str:
@@ -38,6 +41,25 @@ def default_reference(op: str, bases: Sequence[Path]) -> str:
     return f"{path.absolute()}:{op}"
 
 
+def reference_named(op: str) -> Function:
+    """The reference of an operator's name or of 'path.py:function', as seen from the working folder."""
+    here = [Path.cwd()]
+    address = op if ":" in op else default_reference(op, here)
+    return load_function(address, here, "reference")
+
+
+def names_torch(spec: Any) -> bool:
+    """Whether a `kernel` or a `reference` has the form {"torch": ...}."""
+    return isinstance(spec, Mapping) and "torch" in spec
+
+
+def require_torch() -> None:
+    try:
+        importlib.import_module("torch")
+    except (ImportError, OSError, RuntimeError) as error:
+        raise AscendError(f"a torch reference needs torch, which cannot be imported: {error}", "reference") from None
+
+
 @dataclass(frozen=True)
 class Prepared:
     case: Case
@@ -48,34 +70,71 @@ class Prepared:
     rule: Rule
     output_rules: Mapping[str, Rule]
     soc: Soc
+    torch_in_use: bool
+    """The kernel is a torch one, so a reference that refuses arrays may be given tensors."""
 
     def load_reference(self) -> Function | None:
-        return load_function(self.reference, self.case.bases, "reference") if self.reference else None
-
-    def judge(self, inputs: Mapping[str, Array]) -> Judge:
-        case, golden = self.case, None
         if self.reference is None:
-            golden = {
-                name: read_tensor(case.reference["files"][name], spec, case.bases, "reference", any_dtype=True)
-                for name, spec in case.outputs.items()
-            }
-        oracle = Oracle(self.load_reference(), inputs, case.attrs, list(case.outputs), golden)
-        for name, spec in case.outputs.items():
-            if (shape := oracle.expected[name].shape) != spec.shape:
+            return None
+        if names_torch(self.case.reference):
+            require_torch()
+        return load_function(self.reference, self.case.bases, "reference")
+
+    def _read_golden(self) -> dict[str, Array] | None:
+        case = self.case
+        if case.golden_files is None:
+            return None
+        return {
+            name: read_tensor(case.golden_files[name], spec, case.bases, "reference", any_dtype=True)
+            for name, spec in case.outputs.items()
+        }
+
+    def oracle(self, inputs: Mapping[str, Array], names: Sequence[str], settings: Settings) -> Oracle:
+        case = self.case
+        function = self.load_reference()
+        raw_integers = declaration_of(function).raw_integers
+        return Oracle(
+            function,
+            inputs,
+            case.attrs,
+            names,
+            golden=self._read_golden(),
+            framework="torch" if names_torch(case.reference) else None,
+            torch_in_use=self.torch_in_use,
+            memory=memory_for_reference(case, settings, raw_integers=raw_integers),
+        )
+
+    def judge(self, inputs: Mapping[str, Array], settings: Settings | None = None) -> Judge:
+        return self.judge_with(self.oracle(inputs, list(self.case.outputs), settings or Settings()))
+
+    def judge_with(self, oracle: Oracle) -> Judge:
+        given = oracle.golden or oracle.returned
+        for name, spec in self.case.outputs.items():
+            if (shape := given[name].shape) != spec.shape:
                 problem = f"declared {shape_text(spec.shape)}, but the reference gives {shape_text(shape)}"
                 raise AscendError(f"outputs.{name}.shape: {problem}", "reference")
         return Judge(oracle, self.rule, self.soc.overflow, self.output_rules)
 
 
+def _located(address: str, bases: Sequence[Path]) -> str:
+    source, name = split_spec(address, "case")
+    if not source.endswith(".py"):
+        return address
+    return f"{locate(source, bases, 'case').absolute()}:{name}"
+
+
 def reference_of(case: Case) -> str | None:
-    if isinstance(case.reference, Mapping):
-        check_names("reference.files", case.reference["files"], case.outputs, complete=True)
+    """The address of the case's reference function, or None where it has golden files."""
+    if case.golden_files is not None:
+        check_names("reference.files", case.golden_files, case.outputs, complete=True)
         return None
+    if names_torch(case.reference):
+        with in_field("reference.torch"):
+            return _located(case.reference["torch"], case.bases)
     with in_field("reference"):
         if case.reference is None:
             return default_reference(case.op, case.bases)
-        source, name = split_spec(case.reference, "case")
-        return f"{locate(source, case.bases, 'case').absolute()}:{name}" if source.endswith(".py") else case.reference
+        return _located(case.reference, case.bases)
 
 
 def prepare(case: Case) -> Prepared:
@@ -89,12 +148,14 @@ def prepare(case: Case) -> Prepared:
     rule = (Rule() if reference else GOLDEN_RULE) if case.rule is None else parse_rule(case.rule)
     output_rules = {name: parse_rule(spec.rule) for name, spec in case.outputs.items() if spec.rule is not None}
     case = replace(case, tiling=parse_tiling(case.tiling)) if case.tiling else case
-    return Prepared(case, kernel, benchmark, reference, rule, output_rules, soc)
+    return Prepared(case, kernel, benchmark, reference, rule, output_rules, soc, names_torch(case.kernel))
 
 
 def prepare_without_kernel(case: Case) -> Prepared:
     """For work that runs no kernel, and so should not need the user's to be here."""
-    return prepare(replace(case, kernel={"files": dict.fromkeys(case.outputs, "")}, benchmark=None, fault=None))
+    recorded = {"files": dict.fromkeys(case.outputs, "")}
+    prepared = prepare(replace(case, kernel=recorded, benchmark=None, fault=None))
+    return replace(prepared, torch_in_use=names_torch(case.kernel))
 
 
 def make_inputs(case: Case) -> dict[str, Array]:

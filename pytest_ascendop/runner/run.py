@@ -6,17 +6,19 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from ..assess import Judge, assess
+from ..assess import assess
 from ..calling import accepted_names
 from ..cases.load import where
 from ..functions import without_traceback
 from ..kernels.processes import ProcessError
 from ..kernels.run import run_kernel
 from ..kernels.spec import Kernel, KernelRun, Request
-from ..model import AscendError, Case, Finding, Json, Launch, Result, Settings, Verdict, unstarted
+from ..model import WEAK_NOTE, AscendError, Case, Finding, Json, Launch, Result, Settings, Verdict, unstarted
 from ..tensors.arrays import digest
 from ..tensors.dtypes import Array
 from ..verdict.declare import declaration_of
+from ..verdict.judge import Judge
+from ..verdict.oracle import Oracle
 from ..verdict.rules import Rule
 from .budget import check_budget
 from .prepare import Prepared, make_inputs, prepare
@@ -83,13 +85,14 @@ class _Attempt:
         self.execution.result = replace(self.execution.result, **fields)  # type: ignore[arg-type]
 
     def _launch(self, repeat: int = 0) -> KernelRun:
-        takes = accepted_names(self.reference) if self.reference else None
+        takes = None if self.reference is None else accepted_names(self.reference)
         return launch_kernel(self.prepared.kernel, self.case, self.execution.inputs, self.settings, takes, repeat)
 
-    def _judge(self) -> tuple[Judge, list[str]]:
+    def _judge(self, oracle: Oracle | None) -> tuple[Judge, list[str]]:
         prepared = self.prepared
-        judge = replace(prepared.judge(self.execution.inputs), explains=self.settings.diagnose)
-        oracle = judge.oracle
+        if oracle is None:
+            oracle = prepared.oracle(self.execution.inputs, list(self.case.outputs), self.settings)
+        judge = replace(prepared.judge_with(oracle), explains=self.settings.diagnose)
         notes = [GOLDEN_NOTE] if prepared.reference is None and self.case.rule is None else []
         if prepared.kernel.function and prepared.kernel.function == prepared.reference:
             notes.append("the kernel and the reference are the same function, so a pass proves little")
@@ -101,10 +104,11 @@ class _Attempt:
             raise AscendError(f"benchmark: {error}", "benchmark") from None
         for name, problem in benchmark.misfits.items():
             raise AscendError(f"benchmark: its {name} {problem}", "benchmark")
+        of_benchmark = judge.seeing(benchmark.outputs)
         notes += [
             f"the benchmark's {name} disagrees with the reference, so one of the two is wrong"
             for name, output in benchmark.outputs.items()
-            if not judge.passes(name, output, Rule() if oracle.function else None)
+            if not of_benchmark.passes(name, output, None if oracle.function is None else Rule())
         ]
         return replace(judge, benchmark=benchmark.outputs), notes
 
@@ -112,7 +116,10 @@ class _Attempt:
         """The run to report: the first that is wrong, or else the first. It carries every run's findings."""
 
         def is_right(run: KernelRun) -> bool:
-            return not run.misfits and all(judge.passes(name, x) for name, x in run.outputs.items())
+            if run.misfits:
+                return False
+            of_run = judge.seeing(run.outputs)
+            return all(of_run.passes(name, x) for name, x in run.outputs.items())
 
         shown, is_settled = first, not is_right(first)
         varied: list[Finding] = []
@@ -130,11 +137,11 @@ class _Attempt:
             notes, varied = [*notes, f"the runs differ, as this operator's may: {varied[0].message}"], []
         return replace(shown, findings=(*first.findings, *extra, *varied)), notes
 
-    def verdict(self) -> Verdict | None:
+    def verdict(self, oracle: Oracle | None) -> Verdict | None:
         """None where an error was expected, and the kernel raised none."""
         case, execution = self.case, self.execution
         check_budget(case, self.settings, raw_integers=declaration_of(self.reference).raw_integers)
-        execution.inputs = make_inputs(case)
+        execution.inputs = make_inputs(case) if oracle is None else oracle.inputs
         self._note(inputs=_describe_inputs(case, execution.inputs))
         execution.run = run = self._launch()
         execution.log = run.log
@@ -142,14 +149,23 @@ class _Attempt:
             self._note(kernel={**self.prepared.kernel.described(), "digest": run.digest})
         if isinstance(case.expect, Mapping):
             return None
-        execution.judge, notes = self._judge()
+        execution.judge, notes = self._judge(oracle)
         if case.repeat > 1:
             execution.run, notes = self._repeat(execution.judge, run, notes)
         return assess(execution.judge, execution.run, case.tiling, notes)
 
 
-def _from_verdict(result: Result, verdict: Verdict) -> Result:
-    result = replace(result, outputs=verdict.outputs, findings=verdict.findings, notes=verdict.notes)
+def _weak_message(verdict: Verdict) -> str:
+    lines = ["the output passes, but a wrong one could too, and --ascend-weak=fail refuses that"]
+    lines += [f"  {note}" for note in verdict.notes if note.startswith(WEAK_NOTE)]
+    lines.append("  next: give the case data or a rule under which a wrong output would show")
+    return "\n".join(lines)
+
+
+def _from_verdict(result: Result, verdict: Verdict, settings: Settings) -> Result:
+    result = replace(result, outputs=verdict.outputs, findings=verdict.findings, notes=verdict.notes, weak=verdict.weak)
+    if result.expect == "pass" and verdict.weak and settings.fails_weak:
+        return replace(result, status="failed", message=_weak_message(verdict))
     if result.expect == "pass":
         return replace(result, status="passed" if verdict.passed else "failed", message=verdict.message)
     if verdict.passed:
@@ -169,15 +185,18 @@ def _from_error(result: Result, case: Case, error: AscendError) -> Result:
     return replace(result, status="error", stage=error.stage, message=message)
 
 
-def execute(case: Case, settings: Settings) -> Execution:
-    """Never raises for anything that the case or its kernel does: that becomes the result."""
+def execute(case: Case, settings: Settings, oracle: Oracle | None = None) -> Execution:
+    """Never raises for anything that the case or its kernel does: that becomes the result.
+
+    A caller that has already run the case's reference passes its `oracle`, whose inputs and results are then used.
+    """
     started, execution = time.perf_counter(), Execution(case, unstarted(case))
     if case.problem:
         return Execution(case, replace(execution.result, status="error", stage="case", message=case.problem))
     if case.skip:
         return Execution(case, unstarted(case, "skipped", case.skip))
     try:
-        verdict = _Attempt(execution, prepare(case), settings).verdict()
+        verdict = _Attempt(execution, prepare(case), settings).verdict(oracle)
     except (AscendError, MemoryError) as caught:
         error = caught if isinstance(caught, AscendError) else AscendError(f"out of memory: {caught}", "memory")
         # Without its traceback, which would keep every tensor of the case alive.
@@ -189,6 +208,6 @@ def execute(case: Case, settings: Settings) -> Execution:
             message = f"expected an error that contains {case.expect['error']!r}, but the kernel ran"
             result = replace(execution.result, status="failed", message=message)
         else:
-            result = _from_verdict(execution.result, verdict)
+            result = _from_verdict(execution.result, verdict, settings)
     execution.result = replace(result, duration=round(time.perf_counter() - started, 6))
     return execution

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..tensors.dtypes import BFLOAT16, FLOAT16, TF32, Array
-
-# HF32 has 11 fraction bits on A2 and A3, and 10 on later chips. The limit allows for both.
-ACCUMULATORS = {"hf32": TF32, "float16": FLOAT16, "bfloat16": BFLOAT16}
+from ..tensors.dtypes import Array, DType
 
 
 @dataclass(frozen=True)
@@ -19,6 +15,7 @@ class Precision:
     roundings: int = 1
     accumulator: str | None = None
     subnormals: str | None = None
+    intermediates: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,14 +23,17 @@ class Band:
     """How far from the float64 reference an honest kernel may land, element by element."""
 
     limit: Array
-    refine: Callable[[Array], Band | None] | None = None
-    """Measures again, given the flat indices of suspect elements. None means that nothing changed."""
     linear_limit: Array | None = None
     """The limit before an activation shrinks it."""
     intermediate: Array | None = None
     """The size of what a kernel with several `roundings` rounds on the way."""
-    overflows: Array | None = None
-    """Where a partial sum could overflow, depending on the order."""
-    note: str | None = None
-    hint: str | None = None
-    """A note that matters only if the output fails."""
+    excused: Array | None = None
+    """Elements that show an overflow which an honest kernel may have."""
+    flushed_terms: float = 0.0
+    """What flushing subnormals can take from the terms behind an element."""
+    centre: Array | None = None
+    """The expected values, where some lie on the other side of a jump from the reference's."""
+    stored_as: DType | None = None
+    """The narrow type that the reference itself rounds this output to."""
+    drift: Array | float = 0.0
+    """How far an honest kernel's errors may lean, for each of the gauge's slopes, before the output is rounded."""

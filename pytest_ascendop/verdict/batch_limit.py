@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..tensors.arrays import rms, spread
+from ..tensors.arrays import Deferred, rms, spread
 from ..tensors.dtypes import Array
 from ..tensors.rounding import round_to, ulp, widen
 from .band import Band
@@ -49,7 +49,12 @@ def _statistical_complaint(found: Array, replays: list[Array], loss: Array) -> s
 
 def unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
     exact, bound, overflows = batches.sums
-    error, skipped = comparison.excusing(overflows)
+    error = comparison.errors
+    skipped = 0
+    if overflows.any():
+        excused = overflows & comparison.may_show_overflow & (comparison.error > 0)
+        error = Deferred.of(np.where(excused, 0, comparison.error))
+        skipped = int(np.count_nonzero(excused))
     output, accumulator = comparison.dtype, batches.accumulator
     if output.mantissa < accumulator.mantissa or output.min_exponent > accumulator.min_exponent:
         bound = bound + ulp(comparison.target, output) / 2

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import AscendError, Shape
 from ..tensors.arrays import CHUNK, spans
 from ..tensors.dtypes import Array, DType, U, dtype_of
 from ..tensors.rounding import binade, round_to, ulp, widen
@@ -15,6 +16,8 @@ from ..text.wording import shape_text
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 1024, 1024
 _EXACT_INT8_DEPTH = 1024
+_MOST_CONFIRMED_PRODUCTS = 1 << 30
+_CONFIRMED_EDGE = 8
 
 
 def _exact_product(a: Array, b: Array) -> Array:
@@ -35,6 +38,8 @@ class Batches:
     row_scale: Array
     column_scale: Array
     accumulator: DType
+    names: tuple[str, str, str, str]
+    """Of the four inputs above."""
 
     def __post_init__(self) -> None:
         shapes = [np.shape(x) for x in (self.a, self.b, self.row_scale, self.column_scale)]
@@ -48,6 +53,16 @@ class Batches:
     @property
     def shape(self) -> tuple[int, int]:
         return self.a.shape[1], self.b.shape[2]
+
+    def part(self, rows: slice, columns: slice) -> dict[str, Array]:
+        """The inputs of one block of the output, by name."""
+        parts = (self.a[:, rows], self.b[..., columns], self.row_scale[:, rows], self.column_scale[columns])
+        return dict(zip(self.names, parts, strict=True))
+
+    def inputs_behind(self, place: int, shape: Shape) -> Mapping[str, Array | float]:
+        row, column = divmod(place, shape[1])
+        behind = self.part(slice(row, row + 1), slice(column, column + 1))
+        return {**behind, self.names[3]: float(self.column_scale[column])}
 
     def terms(self, rows: Array | slice, columns: Array | slice) -> Array:
         """Each batch's exact contribution to a block of the output."""
@@ -110,3 +125,18 @@ class Batches:
                 total = round_to(total + term, self.accumulator)
             sums.append(total)
         return sums
+
+
+def confirm_batch_sum(batches: Batches, run: Callable[[Mapping[str, Array]], Mapping[str, Array]]) -> None:
+    """The bound needs every term, so their sum is the expected value. The reference must agree with it.
+
+    Where a second whole run would be costly, it is asked for the first few elements of every row and column.
+    """
+    every = slice(None)
+    edge = slice(_CONFIRMED_EDGE)
+    is_cheap = batches.a.size * batches.shape[1] <= _MOST_CONFIRMED_PRODUCTS
+    for rows, columns in [(every, every)] if is_cheap else [(every, edge), (edge, every)]:
+        computed = widen(next(iter(run(batches.part(rows, columns)).values())))
+        total, bound, _ = (array[rows, columns] for array in batches.sums)
+        if computed.shape != total.shape or (np.abs(computed - total) > bound / 100).any():
+            raise AscendError("the reference does not compute the BatchSum that it declares", "reference")

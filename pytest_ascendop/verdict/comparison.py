@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -12,7 +11,11 @@ import numpy as np
 from ..tensors.arrays import Deferred, chunks, in_chunks
 from ..tensors.dtypes import Array, DType, dtype_of
 from ..tensors.rounding import cast, ulp, widen
+from ..trace.flow import Allowance, Flow
+from .band import Precision
+from .drift import Gauge
 from .oracle import Oracle
+from .spread import Spread
 
 Overflow = Literal["ieee", "saturate", "either"]
 
@@ -69,7 +72,11 @@ class Comparison:
     actual: Array
     oracle: Oracle
     overflow: Overflow
-    benchmark: Callable[[], Array]
+    golden: Array
+    """The reference's values for this output."""
+    output_types: tuple[tuple[str, str], ...] = ()
+    """The name and dtype of each of the kernel's outputs."""
+    benchmark: Array | None = None
 
     @property
     def dtype(self) -> DType:
@@ -81,7 +88,7 @@ class Comparison:
 
     @cached_property
     def _unfitted(self) -> Array:
-        return self.oracle.expected[self.name].reshape(self.actual.shape)
+        return self.golden.reshape(self.actual.shape)
 
     @cached_property
     def integer_overflow(self) -> tuple[str, Array] | None:
@@ -123,15 +130,22 @@ class Comparison:
             return Deferred(_integer_distance, self.actual, golden)
         return float_distance(self.actual, widen(golden), self.dtype, self.overflow)
 
-    def excusing(self, overflows: Array | None) -> tuple[Deferred, int]:
-        """The error, and how many elements are excused: where a partial sum may overflow, showing it is right too."""
-        if overflows is None or not overflows.any():
-            return self.errors, 0
-        shows_it = ~np.isfinite(self.values) | (self.overflow != "ieee")
-        if self.oracle.slope == 0:
-            shows_it |= self.values == 0
-        excused = overflows & shows_it & (self.error > 0)
-        return Deferred.of(np.where(excused, 0, self.error)), int(np.count_nonzero(excused))
+    @property
+    def may_show_overflow(self) -> Array:
+        """A chip that saturates can turn an overflow on the way into any value."""
+        return np.asarray(~np.isfinite(self.values) | (self.overflow != "ieee"))
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        return Gauge(self.target)
+
+    @property
+    def stored_as(self) -> DType | None:
+        """The narrow type that the reference itself rounds this output to."""
+        return Flow(self.oracle.trace).stored_as(self.name) if self.oracle.has_own_roundings else None
+
+    def spread(self, precision: Precision) -> Spread:
+        return self.oracle.spread(Allowance(self.output_types, precision.accumulator, precision.intermediates))
 
     def rounded(self, values: Array) -> Array:
         """As a perfect kernel would store them."""

@@ -47,6 +47,7 @@ class Declaration:
     raw_integers: bool = False
     unordered: bool = False
     outputs: tuple[str, ...] = ("y",)
+    framework: str | None = None
 
 
 def reference(
@@ -56,19 +57,23 @@ def reference(
     raw_integers: bool = False,
     unordered: bool = False,
     outputs: Sequence[str] = ("y",),
+    framework: str | None = None,
 ) -> Callable[[F], F]:
     """Declares facts about a reference function, and returns the function itself.
 
     `structure` says that it is a `Matmul` or a `BatchSum`. `bound` is called like the reference and
     returns each element's float limit. `raw_integers` keeps integer inputs in their own dtype.
     `unordered` lets repeated runs differ. `outputs` names the results where no case file does.
+    `framework` is "torch" or "numpy", for a function that does not show which it is written in.
     """
+    if framework not in (None, "numpy", "torch"):
+        raise ValueError(f"framework must be 'torch' or 'numpy'; found {framework!r}")
     if structure is not None and not isinstance(structure, (Matmul, BatchSum)):
         raise TypeError(f"structure must be a Matmul or a BatchSum; found {structure!r}")
     names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
 
     def declare(function: F) -> F:
-        setattr(function, _ATTRIBUTE, Declaration(structure, bound, raw_integers, unordered, names))
+        setattr(function, _ATTRIBUTE, Declaration(structure, bound, raw_integers, unordered, names, framework))
         return function
 
     return declare

@@ -1,65 +1,130 @@
-"""The float limit of a reference that declares itself a matmul."""
+"""The float limit of a matmul, which needs no replay of the whole of it."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..tensors.arrays import in_chunks
+from ..tensors.arrays import in_chunks, spread
 from ..tensors.dtypes import FLOAT32, Array
-from ..tensors.rounding import widen
+from ..tensors.rounding import ulp, widen
+from ..trace.matmul_noise import MAX_NARROW_NOISE, SAMPLE
 from .band import Band, Precision
-from .matmul_noise import Product
+from .band_check import check
+from .comparison import Comparison
+from .drift import DEVIATIONS
+from .matmul_form import MatmulForm
+from .outcome import Outcome
 
 _SMALLEST_FLOAT32 = 2.0**-149
+_REMEASUREMENTS = 3
+_LEAN_MARGIN = 2
 
 
-def before_activation(product: Product, slope: float | None, expected: Array) -> Array:
+def before_activation(form: MatmulForm, expected: Array) -> Array:
+    slope = form.slope
     if slope is None:
         return expected
-    return in_chunks(lambda y: np.minimum(y, 0) / slope + np.maximum(y, 0), expected) if slope > 0 else product.exact()
+    if slope <= 0:
+        return form.product.exact()
+    return in_chunks(lambda y: np.minimum(y, 0) / slope + np.maximum(y, 0), expected)
 
 
-def _overflows(product: Product, linear: Array, slope: float | None) -> Array | None:
+def _overflows(form: MatmulForm, linear: Array) -> Array | None:
     """Where a correct kernel may or may not give a non-finite value."""
+    scale = form.product.scale
     edge = FLOAT32.max * (1 - 2.0**-10)
     # Zero times -inf is NaN, where a true ReLU gives 0.
-    undefined = np.isneginf(linear) if slope == 0 else np.False_
-    if product.scale.dtype == np.float32 or product.scale.max(initial=0) < edge:
-        return undefined if undefined.any() else None  # type: ignore[return-value]
+    undefined = np.isneginf(linear) if form.slope == 0 else np.zeros((), bool)
+    if scale.dtype == np.float32 or scale.max(initial=0) < edge:
+        return undefined if undefined.any() else None
     total = np.abs(np.nan_to_num(linear, posinf=0, neginf=0))
-    greater, lesser = (product.scale + total) / 2, (product.scale - total) / 2
-    certain = (total > FLOAT32.max) & (lesser < edge) & ((linear > 0) | (slope is None))
+    greater = (scale + total) / 2
+    lesser = (scale - total) / 2
+    certain = (total > FLOAT32.max) & (lesser < edge) & ((linear > 0) | (form.slope is None))
     overflows: Array = ((greater >= edge) & ~certain) | undefined
     return overflows
 
 
-def matmul_band(product: Product, slope: float | None, expected: Array, precision: Precision) -> Band:
-    linear = before_activation(product, slope, expected)
-    overflows = _overflows(product, linear, slope)
-    subnormals = product.a.shape[-1] * _SMALLEST_FLOAT32 / precision.factor
-    if precision.accumulator == "float16":
-        subnormals *= 2.0**-25 / _SMALLEST_FLOAT32
+def _excused(comparison: Comparison, form: MatmulForm, linear: Array) -> Array | None:
+    overflows = _overflows(form, linear)
+    if overflows is None:
+        return None
+    # ReLU turns an overflow to -inf into 0.
+    is_hidden = (comparison.values == 0) & (form.slope == 0)
+    return np.asarray(overflows & (comparison.may_show_overflow | is_hidden))
 
-    def activated(size: Array, before: Array, doubt: float) -> Array:
-        """What the activation makes of an error of `size`. Near zero the kernel may take either branch."""
-        assert slope is not None
-        return size * np.where(before < -doubt * size, abs(slope), max(1.0, abs(slope)))
 
-    intermediate = None
-    if precision.roundings > 1:
-        bias = 0 if product.bias is None else widen(product.bias)
-        intermediate = np.nan_to_num(np.maximum(np.abs(linear), np.abs(linear - bias)), posinf=0)
-        if slope is not None:
-            intermediate = activated(intermediate, linear, 2.0**-7)
+def _activated(slope: float, size: Array, before: Array, doubt: float) -> Array:
+    """What the activation makes of an error of `size`. Near zero the kernel may take either branch."""
+    return size * np.where(before < -doubt * size, abs(slope), max(1.0, abs(slope)))
 
-    def band_at(noise: float) -> Band:
-        def refine(suspects: Array) -> Band | None:
-            again = product.noise(precision.accumulator, suspects)
-            return band_at(again) if again > noise else None
 
-        limit = linear_limit = in_chunks(lambda scale: scale * noise + subnormals, product.scale)
-        if slope is not None:
-            limit = in_chunks(lambda size, x: activated(widen(size), x, max(10, precision.factor)), limit, linear)
-        return Band(limit, refine, linear_limit, intermediate, overflows)
+def _intermediate(form: MatmulForm, linear: Array) -> Array:
+    bias = 0 if form.product.bias is None else widen(form.product.bias)
+    size = np.nan_to_num(np.maximum(np.abs(linear), np.abs(linear - bias)), posinf=0)
+    return size if form.slope is None else _activated(form.slope, size, linear, 2.0**-7)
 
-    return band_at(product.noise(precision.accumulator))
+
+def _band(comparison: Comparison, form: MatmulForm, linear: Array, precision: Precision, noise: float) -> Band:
+    product, slope = form.product, form.slope
+    smallest = 2.0**-25 if precision.accumulator == "float16" else _SMALLEST_FLOAT32
+    subnormals = product.a.shape[-1] * smallest / precision.factor
+    limit = linear_limit = in_chunks(lambda scale: scale * noise + subnormals, product.scale)
+    if slope is not None:
+        doubt = max(Precision.factor, precision.factor)
+        limit = in_chunks(lambda size, x: _activated(slope, widen(size), x, doubt), limit, linear)
+    return Band(
+        limit,
+        linear_limit,
+        intermediate=_intermediate(form, linear) if precision.roundings > 1 else None,
+        excused=_excused(comparison, form, linear),
+        flushed_terms=2 * product.a.shape[-1] * FLOAT32.tiny,
+    )
+
+
+def _honest_drift(comparison: Comparison, band: Band, precision: Precision, lean: float) -> Array:
+    gauge = comparison.gauge
+    limit = gauge.sample(band.limit)
+    if precision.accumulator is None:
+        # Steps that truncate lean one way, and their errors are as large as any that float32 makes.
+        return Precision.factor * gauge.worst_case(limit)
+    # A narrow type's limit is about one deviation of its error.
+    leaning = _LEAN_MARGIN * min(lean, Precision.factor * MAX_NARROW_NOISE)
+    return np.asarray(DEVIATIONS * gauge.chance(limit) + leaning)
+
+
+def _suspects(comparison: Comparison, outcome: Outcome, band: Band) -> Array:
+    """The worst elements, which decide the verdict, and the nearest misses, which blur a fault's outline."""
+    wrong = np.flatnonzero(outcome.wrong)
+    wrong = wrong[spread(wrong.size, 1 << 20)]
+    rounding = ulp(comparison.target.reshape(-1)[wrong], comparison.dtype) / 2
+    excess = (outcome.error.reshape(-1)[wrong] - rounding) / band.limit.reshape(-1)[wrong]
+    if wrong.size <= 2 * SAMPLE:
+        return wrong[np.argsort(-excess)]
+    order = np.argpartition(excess, (SAMPLE, wrong.size - SAMPLE))
+    return wrong[np.concatenate([order[-SAMPLE:], order[:SAMPLE]])]  # type: ignore[no-any-return]
+
+
+def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) -> Outcome:
+    """Starts from the errors of a fixed sample. Before an output fails, its suspects are measured too."""
+    product = form.product
+    accumulator = precision.accumulator
+    linear = before_activation(form, comparison.expected)
+    noise = product.noise(accumulator)
+    lean = product.lean(accumulator) if accumulator else 0.0
+    for _ in range(1 + _REMEASUREMENTS):
+        band = _band(comparison, form, linear, precision, noise)
+        drift = _honest_drift(comparison, band, precision, lean)
+        outcome = check(comparison, replace(band, drift=drift, stored_as=comparison.stored_as), precision)
+        if outcome.passed:
+            break
+        before = (noise, lean)
+        noise = max(noise, product.noise(accumulator, _suspects(comparison, outcome, band)))
+        if accumulator and outcome.drift and (row := outcome.drift.worst_row) is not None:
+            width = comparison.gauge.width
+            lean = max(lean, product.lean(accumulator, range(row * width, (row + 1) * width)))
+        if (noise, lean) == before:
+            break
+    return outcome

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -73,20 +72,10 @@ def _vector(values: Array) -> Json:
 def _inputs_behind(comparison: Comparison, place: int) -> Json:
     """A matmul's row and column, or the same element of each input that broadcasts to the output."""
     oracle, shape = comparison.oracle, comparison.actual.shape
-    structure: Any = oracle.declaration.structure
+    if oracle.structure is not None:
+        behind = oracle.structure.inputs_behind(place, shape)
+        return {name: x if isinstance(x, float) else _vector(x) for name, x in behind.items()}
     index = np.unravel_index(place, shape)
-    if oracle.batches is not None:
-        batches, (row, column) = oracle.batches, index
-        return {
-            structure.a: _vector(batches.a[:, row]),
-            structure.b: _vector(batches.b[..., column]),
-            structure.row_scale: _vector(batches.row_scale[:, row]),
-            structure.column_scale: float(batches.column_scale[column]),
-        }
-    if oracle.product is not None:
-        row_values, column_values, bias = oracle.product.operands_at(np.array([place]), shape)
-        behind: Json = {structure.a: _vector(row_values), structure.b: _vector(column_values)}
-        return behind if oracle.product.bias is None else {**behind, structure.bias: float(bias[0])}
     return {
         name: float(np.broadcast_to(array, shape)[index])
         for name, array in oracle.inputs.items()
@@ -97,7 +86,7 @@ def _inputs_behind(comparison: Comparison, place: int) -> Json:
 def _rmse_floor(comparison: Comparison, outcome: Outcome, expected_rms: float) -> float:
     """An RMSE that says nothing about the kernel: one float32 rounding, or the luck of an order."""
     floor = max(outcome.rmse_floor, 0.3 * U * expected_rms if comparison.dtype.is_float else 0)
-    if outcome.band is None or comparison.oracle.batches is not None:
+    if outcome.band is None or outcome.rmse_floor:
         return floor
     limits = outcome.band.limit.reshape(-1)
     if comparison.oracle.is_unordered:

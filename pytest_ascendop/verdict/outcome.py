@@ -10,6 +10,7 @@ import numpy as np
 from ..tensors.arrays import CHUNK, Deferred, spans
 from ..tensors.dtypes import Array
 from .band import Band
+from .drift import Drift
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Outcome:
     skipped: int = 0
     rmse_floor: float = 0.0
     notes: tuple[str, ...] = ()
+    drift: Drift | None = None
+    """Set where that is the reason."""
 
     @property
     def passed(self) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 from ..calling import defaults_of
 from ..model import AscendError, Json
 from ..text.wording import brief, suggestion
+from ..trace.matmul_noise import ACCUMULATORS
 from . import standards
-from .band import ACCUMULATORS
 from .comparison import Comparison
 from .float_limit import float_limit
 from .outcome import Outcome
@@ -29,17 +29,20 @@ RULES: dict[str, Callable[..., Outcome]] = {
 }
 """A rule takes a Comparison. Its other parameters, with their defaults, are the ones that users set."""
 
+_TYPES: Mapping[str, str | None] = {
+    "float16": "float16",
+    "bfloat16": "bfloat16",
+    "half": "float16",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "float32": None,
+    "fp32": None,
+}
 _CHOICES: dict[str, Mapping[str, str | None]] = {
     "level": {level.lower(): level for level in standards.LEVELS},
     "subnormals": {"keep": None, "flush": "flush"},
-    "accumulator": {
-        **{name: name for name in ACCUMULATORS},
-        "half": "float16",
-        "fp16": "float16",
-        "bf16": "bfloat16",
-        "float32": None,
-        "fp32": None,
-    },
+    "accumulator": {**{name: name for name in ACCUMULATORS}, **_TYPES},
+    "intermediates": _TYPES,
 }
 _FRACTION = ("a number from 0 to 1", lambda x: 0 <= x <= 1)
 _RANGES: dict[str, tuple[str, Callable[[float], bool]]] = {
@@ -61,7 +64,9 @@ class Rule:
         return {**dict(list(defaults_of(RULES[self.name]).items())[1:]), **self.given}
 
     def described(self) -> Json:
-        return {"name": self.name, **self.parameters}
+        described = {"name": self.name, **self.parameters}
+        # Reports that were stored before this parameter existed must not seem to have used another rule.
+        return {key: value for key, value in described.items() if (key, value) != ("intermediates", None)}
 
     def __str__(self) -> str:
         settings = ",".join(f"{key}={_spelled(value)}" for key, value in self.given.items())

@@ -133,7 +133,8 @@ def mere_mare(comparison: Comparison, threshold: float | None = None) -> Outcome
 
 def _benchmark_error(comparison: Comparison, dtype: DType) -> tuple[Array, Array]:
     """The benchmark's error, and where it has the same NaN or infinity as the kernel."""
-    benchmark = widen(comparison.rounded(comparison.benchmark().reshape(comparison.actual.shape)))
+    given = comparison.oracle.in_float32[comparison.name] if comparison.benchmark is None else comparison.benchmark
+    benchmark = widen(comparison.rounded(given.reshape(comparison.actual.shape)))
     error = float_distance(benchmark, comparison.expected, dtype, comparison.overflow).whole
     usable = np.isfinite(error)
     if rms(error[usable]) > max(0.25 * rms(comparison.target[usable]), dtype.tiny) or not usable.any():

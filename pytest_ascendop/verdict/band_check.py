@@ -1,0 +1,95 @@
+"""Holds a float output against a band: each element, then the share past half an ulp, then the drift."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..tensors.arrays import Deferred
+from ..tensors.dtypes import Array, DType, U
+from ..tensors.rounding import round_to, ulp, widen
+from .band import Band, Precision
+from .comparison import Comparison
+from .drift import DEVIATIONS, Drift
+from .outcome import Outcome, every_element
+
+_HALF_ULP_SHARE = 0.05
+_HALF_ULP_COUNT = 20
+_ROUNDING_DEVIATION = 1 / math.sqrt(12)
+"""Of rounding to nearest, in ulps."""
+_ROUNDED_CONSTANTS = 3 * U
+"""A kernel folds a few constants, such as 1 / n, into float32, and each scales every element alike."""
+
+
+def grid_of(comparison: Comparison, band: Band) -> DType:
+    """The coarsest type that the output may have been rounded to."""
+    stored = band.stored_as
+    return stored if stored and stored.mantissa < comparison.dtype.mantissa else comparison.dtype
+
+
+def _errors(comparison: Comparison, band: Band, precision: Precision) -> tuple[Deferred, int]:
+    """With none for what is excused, and how many elements are not judged at all."""
+    errors = comparison.errors if band.centre is None else comparison.errors_from(band.centre)
+    skipped = 0
+    if band.excused is not None:
+        skipped = int(np.count_nonzero(band.excused & (errors.whole > 0)))
+        errors = Deferred.of(np.where(band.excused, 0, errors.whole))
+    if precision.subnormals:
+        subnormal = comparison.dtype.tiny + precision.factor * band.limit + band.flushed_terms
+        is_flushed = (comparison.values == 0) & (np.abs(comparison.expected) < subnormal)
+        errors = Deferred.of(np.where(is_flushed, 0, errors.whole))
+    return errors, skipped
+
+
+def drifting(outcome: Outcome, drift: Drift) -> Outcome:
+    if drift.limit_used <= 1:
+        return outcome
+    wrong = np.repeat(drift.rows, drift.gauge.width).reshape(outcome.wrong.shape)
+    return replace(outcome, reason=drift.complaint(), wrong=wrong, limit_used=drift.limit_used, drift=drift)
+
+
+def _drift(comparison: Comparison, band: Band, precision: Precision, errors: Deferred) -> Drift:
+    gauge = comparison.gauge
+    grid = grid_of(comparison, band)
+    centre = gauge.values if band.centre is None else gauge.sample(band.centre)
+    signed = np.copysign(errors.sampled(gauge.sample), widen(gauge.sample(comparison.actual)) - centre)
+    # Equal values are all rounded the same way, and others by chance.
+    allowed = np.abs(gauge.slopes(round_to(centre, grid) - centre))
+    allowed += np.hypot(band.drift, DEVIATIONS * _ROUNDING_DEVIATION * gauge.chance(ulp(centre, grid)))
+    # A scale that is this near to 1 is rounded away.
+    allowed += max(grid.unit, U) / 2 + _ROUNDED_CONSTANTS
+    if precision.roundings > 1:
+        size = centre if band.intermediate is None else gauge.sample(band.intermediate)
+        each = np.maximum(ulp(centre, grid) / 2, grid.unit * np.abs(size))
+        allowed += (precision.roundings - 1) * gauge.worst_case(each)
+    if precision.subnormals:
+        allowed += gauge.worst_case(np.full(centre.shape, band.flushed_terms))
+    return Drift(gauge, gauge.slopes(signed), allowed * max(1, precision.factor / Precision.factor))
+
+
+def check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
+    grid = grid_of(comparison, band)
+    extra = precision.roundings - 1
+    flushed = band.flushed_terms if precision.subnormals else 0.0
+    errors, skipped = _errors(comparison, band, precision)
+
+    def tolerance(ulps: float, target: Array, limit: Array, intermediate: Array) -> Array:
+        step = ulp(target, grid)
+        if extra:
+            step += extra * np.maximum(step, 2 * grid.unit * np.abs(intermediate))
+        return ulps * step + precision.factor * widen(limit) + flushed
+
+    target = comparison.target if band.centre is None else np.nan_to_num(band.centre, posinf=0, neginf=0)
+    scales = (target, band.limit, target if band.intermediate is None else band.intermediate)
+    outcome = every_element(errors, Deferred(partial(tolerance, 1), *scales))
+    too_many = max(_HALF_ULP_COUNT - 1, _HALF_ULP_SHARE * (outcome.wrong.size - skipped))
+    if outcome.passed and outcome.past_half > too_many:
+        halves = Deferred(partial(tolerance, 0.5), *scales)
+        biased = every_element(errors, halves, "are past half an ulp, as rounding to nearest never is")
+        outcome = biased if np.count_nonzero(biased.wrong) > too_many else outcome
+    if outcome.passed and outcome.limit_used:
+        outcome = drifting(outcome, _drift(comparison, band, precision, errors))
+    return replace(outcome, band=band, slack=precision.factor, skipped=skipped)

@@ -1,0 +1,169 @@
+"""Indices from `topk`, `argmax` and their kin. A kernel may choose otherwise than its reference, and be right.
+
+Each valid choice is put into the reference, which is recorded again. Then every output is judged as usual.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..tensors.dtypes import Array, dtype_of
+from ..text.wording import counted
+from ..trace.flow import Allowance, Flow
+from ..trace.kinds import Kind
+from ..trace.noise import NoiseModel
+from ..trace.replay import ReplayError, Results, computed, plainly, replay
+from ..trace.steps import Step, Trace
+from .drift import DEVIATIONS
+from .oracle import Oracle
+from .spread import Spread
+
+_FIRST_TAG = 1 << 40
+_RUNS = (0, 16, 64)
+_UNORDERED = ("unsorted_topk", "argpartition")
+_RUNNING = ("cummax", "cummin")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A choice step whose indices are copied to an output."""
+
+    step: Step
+    output: str
+    slots: Array
+    """For each element of the output, the flat place of its index in the step's result, or -1."""
+
+    def rows(self, values: Array, *, is_result: bool = False) -> Array:
+        """The step's operand or result, with one row for each choice that it makes."""
+        axes = self.step.axes
+        rank = len(self.step.operands[0].shape)  # type: ignore[union-attr]
+        if len(axes) != 1:
+            return values.reshape(1, -1)
+        whole = np.expand_dims(values, axes[0]) if is_result and values.ndim < rank else values
+        return np.moveaxis(whole, axes[0], -1).reshape(-1, whole.shape[axes[0]])
+
+
+def _tagged(trace: Trace, step: Step, name: str) -> Choice | None:
+    """Sends a tag through the moves that follow the step in place of each index, to see where it ends up."""
+    assert step.chosen is not None
+    tags = _FIRST_TAG + np.arange(step.chosen.size).reshape(step.chosen.shape)
+
+    def perform(each: Step, operands: list[Any]) -> Results:
+        return [tags] if each is step else plainly(each, operands)
+
+    try:
+        slots = replay(trace, perform, integer_type=np.int64)[name].astype(np.int64) - _FIRST_TAG
+    except ReplayError:
+        return None
+    slots = np.where((slots >= 0) & (slots < tags.size), slots, -1)
+    return Choice(step, name, slots) if (slots >= 0).any() else None
+
+
+def _choice_behind(oracle: Oracle, name: str) -> Choice | None:
+    trace = oracle.trace.leading_to({name: oracle.trace.outputs[name]})
+    last = next((step for step in reversed(trace.steps) if step.kind is Kind.CHOICE), None)
+    if last is None or last.chosen is None or not last.chosen.size:
+        return None
+    # Ties among integers are the point of a stable sort, as when tokens are grouped by expert.
+    if last.name == "stable_argsort" and not last.reads[0].is_float:
+        return None
+    choice = _tagged(trace, last, name)
+    if choice is None:
+        return None
+    is_copied = choice.slots >= 0
+    is_faithful = last.chosen.reshape(-1)[choice.slots[is_copied]] == oracle.expected[name][is_copied]
+    return choice if is_faithful.all() else None
+
+
+def _well_formed(choice: Choice, picks: Array, is_seen: Array, count: int) -> Array:
+    """For each row, whether its indices are in range and distinct."""
+    highest = np.arange(picks.shape[1]) if choice.step.name in _RUNNING else count - 1
+    in_range = ((picks >= 0) & (picks <= highest) | ~is_seen).all(axis=1)
+    if choice.step.name in _RUNNING:
+        return np.asarray(in_range)
+    ordered = np.sort(np.where(is_seen, picks, -1 - np.arange(picks.shape[1])), axis=1)
+    return np.asarray(in_range & (ordered[:, 1:] != ordered[:, :-1]).all(axis=1))
+
+
+def _as_good(choice: Choice, spread: Spread, picks: Array, is_seen: Array) -> Array:
+    """For each row, whether the values that it picks are within the limit of the best ones, place by place."""
+    step = choice.step
+    exact_keys = spread.operands_of(step)[0]
+    keys = choice.rows(exact_keys)
+    deviation = choice.rows(spread.deviation(step))
+    best = choice.rows(computed(step, [exact_keys])[0], is_result=True)
+    sides = []
+    for indices in (np.where(is_seen, picks, best).clip(0, keys.shape[1] - 1), best):
+        if step.name in _UNORDERED:
+            order = np.lexsort((np.take_along_axis(keys, indices, 1), ~is_seen), axis=1)
+            indices = np.take_along_axis(indices, order, 1)
+        sides.append((np.take_along_axis(keys, indices, 1), np.take_along_axis(deviation, indices, 1)))
+    (found, found_deviation), (wanted, wanted_deviation) = sides
+    is_near = (found == wanted) | ((found != found) & (wanted != wanted))
+    if keys.dtype.kind == "f":
+        is_near |= np.abs(found - wanted) <= DEVIATIONS * np.hypot(found_deviation, wanted_deviation)
+    is_unseen = np.sort(~is_seen, axis=1) if step.name in _UNORDERED else ~is_seen
+    return np.asarray((is_near | is_unseen).all(axis=1))
+
+
+def _completed(own: Array, picks: Array, is_seen: Array, count: int) -> Array:
+    """A sort whose first few places are returned keeps its other indices, in their order, for the rest."""
+    completed = np.where(is_seen, picks, own)
+    if own.shape[1] == count and not is_seen.all():
+        is_taken = np.zeros(own.shape, bool)
+        is_taken[np.nonzero(is_seen)[0], picks[is_seen]] = True
+        completed[~is_seen] = own[~np.take_along_axis(is_taken, own, 1)]
+    return completed
+
+
+def _follow(oracle: Oracle, choice: Choice, actual: Array, allowance: Allowance) -> Oracle:
+    step = choice.step
+    assert step.chosen is not None
+    places = choice.rows(np.arange(step.chosen.size).reshape(step.chosen.shape), is_result=True)
+    own = step.chosen.reshape(-1).astype(np.int64)
+    kernels = own.copy()
+    kernels[choice.slots[choice.slots >= 0]] = actual[choice.slots >= 0]
+    is_seen = np.isin(places, choice.slots)
+    picks = kernels[places]
+    trace = oracle.trace.leading_to({choice.output: oracle.trace.outputs[choice.output]})
+    model = NoiseModel(Flow(trace, replace(allowance, outputs=())))
+    spread = Spread(model, oracle.settled_steps, watched_choice=step)
+    count = choice.rows(spread.centre[step]).shape[1]
+    differs = (picks != own[places]).any(axis=1)
+    is_formed = _well_formed(choice, picks, is_seen, count)
+    for runs in _RUNS:
+        spread.extend(runs)
+        is_valid = is_formed & _as_good(choice, spread, picks, is_seen)
+        if is_valid[differs & is_formed].all():
+            break
+    followed = differs & is_valid
+    notes = []
+    if malformed := int(np.count_nonzero(~is_formed)):
+        notes.append(f"in {counted(malformed, 'row')}, {choice.output} repeats an index or has one out of range")
+    if followed.any():
+        what = f"in {counted(int(followed.sum()), 'row')}, {choice.output} breaks a tie otherwise than the reference"
+        notes.append(f"{what}, which is as right; the rule exact would refuse that")
+        own[places[followed]] = _completed(own[places[followed]], picks[followed], is_seen[followed], count)
+    is_any_right = (
+        count > 1 and step.name not in _RUNNING and _as_good(choice, spread, (picks + 1) % count, is_seen).all()
+    )
+    indices = own.reshape(step.chosen.shape) if followed.any() else None
+    return oracle.settling(step, indices, notes, [choice.output] if is_any_right else [])
+
+
+def following(oracle: Oracle, outputs: Mapping[str, Array], allowances: Mapping[str, Allowance]) -> Oracle:
+    """The oracle of a reference that chooses as these outputs do, wherever their choice is valid."""
+    indices = [name for name in allowances if not dtype_of(outputs[name]).is_float]
+    if not indices or not oracle.makes_choices:
+        return oracle
+    found = filter(None, (_choice_behind(oracle, name) for name in indices))
+    # In the order that they are made, since a later choice may depend on an earlier one.
+    for name in [x.output for x in sorted(found, key=lambda x: oracle.trace.choices.index(x.step))]:
+        choice = _choice_behind(oracle, name)
+        if choice and choice.step not in oracle.settled_steps and outputs[name].shape == choice.slots.shape:
+            oracle = _follow(oracle, choice, outputs[name], allowances[name])
+    return oracle

@@ -1,0 +1,104 @@
+"""Integer outputs: exact, unless they were rounded from floats that honest kernels disagree on."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..tensors.arrays import Deferred
+from ..tensors.dtypes import Array
+from ..tensors.rounding import cast, widen
+from ..trace.kinds import Kind
+from ..trace.replay import ReplayError
+from .band import Precision
+from .band_check import drifting
+from .comparison import Comparison
+from .drift import DEVIATIONS, Drift, Gauge
+from .outcome import Outcome, every_element, share
+from .replayed_limit import STAGES, looser_notes
+from .spread import Spread
+
+_ROUNDING_DEVIATION = 1 / math.sqrt(12)
+_FREE_RUNS = 32
+
+
+def _stored(comparison: Comparison, values: Array) -> Array:
+    return widen(cast(values, comparison.dtype)).reshape(comparison.actual.shape)
+
+
+def _between_sides(comparison: Comparison, spread: Spread) -> Array:
+    """Where the output is the rounding of some value within the limit of the unrounded one."""
+    sides = [_stored(comparison, side.centre[comparison.name]) for side in spread.other_sides()]
+    lowest = np.minimum.reduce([comparison.expected, *sides])
+    highest = np.maximum.reduce([comparison.expected, *sides])
+    return np.asarray((lowest <= comparison.values) & (comparison.values <= highest) & (lowest < highest))
+
+
+def _seen_in_a_run(comparison: Comparison, spread: Spread) -> Array:
+    """For integers that come from no lone jump, such as counts, or the results of an opaque step."""
+    seen = np.zeros(comparison.actual.shape, bool)
+    for run in range(_FREE_RUNS):
+        with contextlib.suppress(ReplayError):
+            found = _stored(comparison, spread.noisy_run(run, ())[comparison.name])
+            seen |= (found == comparison.values) & (found != comparison.expected)
+    if seen.ndim and seen.shape[-1] > 1:
+        # Each of two tied indices is seen in both places, but never in both at once.
+        seen &= (_has_repeats(comparison.expected) | ~_has_repeats(comparison.values))[..., None]
+    return seen
+
+
+def _has_repeats(rows: Array) -> Array:
+    return np.asarray((np.diff(np.sort(rows, axis=-1), axis=-1) == 0).any(axis=-1))
+
+
+def _drift(comparison: Comparison, spread: Spread) -> Drift | None:
+    """Against the unrounded values, if the output is plainly their rounding."""
+    for jump in reversed(spread.flow.lone_jumps):
+        unrounded = spread.centre[jump]
+        if jump.name != "round" or unrounded.size != comparison.actual.size:
+            continue
+        gauge = Gauge(unrounded)
+        expected = gauge.sample(comparison.expected)
+        nearest = np.rint(gauge.values)
+        if np.mean(nearest == expected) < 0.9:
+            continue
+        own = gauge.slopes(nearest - gauge.values)
+        chance = DEVIATIONS * _ROUNDING_DEVIATION * gauge.chance(np.ones(nearest.shape))
+        slopes = own + gauge.slopes(gauge.sample(comparison.values) - expected)
+        return Drift(gauge, slopes, 2 * np.abs(own) + np.hypot(spread.drift(jump), chance))
+    return None
+
+
+def _allowing(comparison: Comparison, excused: Array) -> Outcome:
+    error = np.where(excused, 0, comparison.error)
+    return every_element(Deferred.of(error), np.zeros(error.shape), "differ")
+
+
+def _from_floats(comparison: Comparison, precision: Precision) -> Outcome:
+    spread = comparison.spread(precision)
+    for runs, _ in STAGES:
+        spread.extend(runs)
+        excused = _between_sides(comparison, spread)
+        outcome = _allowing(comparison, excused)
+        if outcome.passed and (drift := _drift(comparison, spread)):
+            outcome = drifting(outcome, drift)
+        if outcome.passed or not spread.flow.jumps:
+            break
+    is_opaque = any(step.kind is Kind.OPAQUE for step in spread.flow.trace.steps)
+    if not outcome.passed and outcome.drift is None and (is_opaque or spread.has_rare_turns):
+        excused |= _seen_in_a_run(comparison, spread)
+        outcome = _allowing(comparison, excused)
+    notes = list(looser_notes(comparison.oracle, comparison.name))
+    if count := int(np.count_nonzero(excused & (comparison.error > 0))):
+        what = f"{share(count, excused.size)} of {comparison.name} differ from the reference"
+        notes.append(f"{what}, but lie on a rounding step or a tie; the rule exact would refuse them")
+    return replace(outcome, notes=tuple(notes))
+
+
+def integers(comparison: Comparison, precision: Precision) -> Outcome:
+    if comparison.error.any() and comparison.oracle.has_floats:
+        return _from_floats(comparison, precision)
+    return _allowing(comparison, np.zeros((), bool))

@@ -1,0 +1,68 @@
+"""An oracle with the rules to judge by."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..tensors.dtypes import Array, dtype_of
+from ..trace.flow import Allowance
+from .choices import following
+from .comparison import Comparison, Overflow
+from .oracle import Oracle
+from .rules import Rule
+
+
+@dataclass(frozen=True)
+class Judge:
+    oracle: Oracle
+    rule: Rule
+    overflow: Overflow = "ieee"
+    output_rules: Mapping[str, Rule] = field(default_factory=dict)
+    benchmark: Mapping[str, Array] | None = None
+    """The second kernel's outputs. Without one, the float32 reference stands in."""
+    explains: bool = True
+    output_types: tuple[tuple[str, str], ...] = ()
+    followed: Oracle | None = None
+    """The oracle once it has made the same valid choices as the kernel."""
+
+    def rule_for(self, name: str) -> Rule:
+        return self.output_rules.get(name, self.rule)
+
+    def seeing(self, outputs: Mapping[str, Array]) -> Judge:
+        """The judge of one run. What one output may be depends on the types of the others, and on their choices."""
+
+        def allowance(name: str) -> Allowance:
+            given = self.rule_for(name).given
+            return Allowance((), given.get("accumulator"), given.get("intermediates"))
+
+        types = tuple((name, dtype_of(array).name) for name, array in outputs.items())
+        with np.errstate(all="ignore"):
+            followed = following(self.oracle, outputs, {name: allowance(name) for name in outputs})
+        return replace(self, output_types=types, followed=followed)
+
+    @property
+    def notes(self) -> list[str]:
+        uses_limit = any(self.rule_for(name).name == "float_limit" for name in self.oracle.names)
+        return ((uses_limit and self.followed) or self.oracle).notes
+
+    def comparison(self, name: str, actual: Array, rule: Rule | None = None) -> Comparison:
+        rule = rule or self.rule_for(name)
+        oracle = self.oracle
+        if rule.name == "float_limit":
+            oracle = self.followed or oracle
+            golden = oracle.expected[name]
+        elif oracle.uses_torch and rule.name != "exact":
+            golden = oracle.expected[name]
+        else:
+            # Other people's rules allow for no rounding on the way, so the reference's own roundings stand.
+            golden = oracle.returned[name]
+        benchmark = None if self.benchmark is None else self.benchmark[name]
+        types = self.output_types or ((name, dtype_of(actual).name),)
+        return Comparison(name, np.ascontiguousarray(actual), oracle, self.overflow, golden, types, benchmark)
+
+    def passes(self, name: str, actual: Array, rule: Rule | None = None) -> bool:
+        with np.errstate(all="ignore"):
+            return (rule or self.rule_for(name)).apply(self.comparison(name, actual, rule)).passed

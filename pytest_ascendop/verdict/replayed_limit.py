@@ -1,0 +1,144 @@
+"""The float limit of any reference: how far replays land from each other when each step has an honest error."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..model import AscendError
+from ..tensors.arrays import in_chunks
+from ..tensors.dtypes import FLOAT32, Array, U, dtype_of
+from ..tensors.rounding import widen
+from ..trace.kinds import Kind
+from ..trace.replay import ReplayError, replay
+from ..trace.shaking import keys, rounded_somehow
+from .band import Band, Precision
+from .band_check import check
+from .comparison import Comparison
+from .drift import DEVIATIONS
+from .oracle import Oracle
+from .outcome import Outcome
+from .spread import Spread
+
+STAGES = ((4, 30), (6, 10), (8, 5), (16, 2), (64, 1))
+"""A number of noisy runs, and how many times its limit an error must be for more runs to be pointless."""
+
+_LIMIT_PER_DEVIATION = DEVIATIONS / Precision.factor
+_SENSITIVITY_RUNS = 16
+_SENSITIVITY_STEP = 2.0**-30
+_JUMP_RESPONSE = 2.0**20
+
+
+def _intermediate(oracle: Oracle, name: str) -> Array:
+    """How large the values behind each element are, from how far it moves when the inputs do."""
+    expected = widen(oracle.expected[name])
+    size = np.abs(np.where(np.isfinite(expected), expected, 0))
+    largest = size.max(initial=0)
+    floats = {key: widen(array) for key, array in oracle.inputs.items() if dtype_of(array).is_float}
+    for key in keys(0, _SENSITIVITY_RUNS):
+        moved = {x: rounded_somehow(y, key, FLOAT32, _SENSITIVITY_STEP, spares_exact=False) for x, y in floats.items()}
+        with contextlib.suppress(ReplayError):
+            response = np.abs(replay(oracle.trace, inputs=moved)[name] - expected) / _SENSITIVITY_STEP / 1.5
+            # A jump, as at a rounding boundary, is no measure of size.
+            size = np.maximum(size, np.where(response < _JUMP_RESPONSE * largest, response, 0))
+    return np.asarray(size)
+
+
+def _least_band(comparison: Comparison, precision: Precision) -> Band:
+    """What needs no noisy run: one float32 rounding."""
+    oracle = comparison.oracle
+    shape = comparison.actual.shape
+    band = Band(in_chunks(lambda target: U * np.abs(target), comparison.target))
+    if oracle.has_own_roundings:
+        band = replace(band, stored_as=comparison.stored_as)
+        if not np.isfinite(comparison.actual).all():
+            # The reference overflows in its own types, so a kernel that rounds where it does may too.
+            own = widen(oracle.returned[comparison.name]).reshape(shape)
+            band = replace(band, excused=~np.isfinite(own) & ~np.isfinite(comparison.values))
+    if precision.roundings > 1:
+        band = replace(band, intermediate=_intermediate(oracle, comparison.name).reshape(shape))
+    return band
+
+
+def _measured(least: Band, spread: Spread, name: str) -> Band:
+    deviation = spread.deviation(name).reshape(least.limit.shape)
+    return replace(least, limit=np.maximum(least.limit, _LIMIT_PER_DEVIATION * deviation), drift=spread.drift(name))
+
+
+def _with_other_sides(comparison: Comparison, least: Band, spread: Spread, outcome: Outcome) -> Band | None:
+    """Each element is held against whichever side of its jumps it is nearest to."""
+    assert outcome.band is not None
+    name = comparison.name
+    centre = comparison.expected
+    limit = outcome.band.limit
+    for side in spread.other_sides():
+        side.extend(spread.runs)
+        theirs = side.centre[name].reshape(centre.shape)
+        own_least = replace(least, limit=U * np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)))
+        their_limit = _measured(own_least, side, name).limit
+        excess = comparison.errors_from(centre).whole - outcome.slack * limit
+        is_nearer = comparison.errors_from(theirs).whole - outcome.slack * their_limit < excess
+        # Where the sides agree there is no jump, and no reason for a second chance.
+        is_nearer &= theirs != comparison.expected
+        centre = np.where(is_nearer, theirs, centre)
+        limit = np.where(is_nearer, their_limit, limit)
+    return None if centre is comparison.expected else replace(outcome.band, centre=centre, limit=limit)
+
+
+def looser_notes(oracle: Oracle, name: str) -> Iterator[str]:
+    steps = oracle.trace.leading_to({name: oracle.trace.outputs[name]}).steps
+    if unseen := sorted({step.name for step in steps if step.kind is Kind.OPAQUE}):
+        yield (
+            f"the float limit of {name} is a looser fallback: the reference's arithmetic "
+            f"cannot be followed through {', '.join(unseen)}"
+        )
+
+
+def _hints(oracle: Oracle) -> Iterator[str]:
+    """What the limit cannot allow for, in case that is why the output failed."""
+    trace = oracle.trace
+    if place := next(filter(None, trace.taken_out), None):
+        yield (
+            f"{Path(place.file).name}:{place.line} turns a computed float into a Python number, whose rounding "
+            "is not allowed for; keep it as a tensor"
+        )
+    tables = (x for x in trace.buffers if x.constant is not None and x.dtype == "float64" and x.size > 1)
+    if any(np.any(x.constant != np.asarray(x.constant, np.float32)) for x in tables):
+        yield (
+            "the reference builds float64 arrays of its own, such as angles or a table, and errors in computing them "
+            "are not allowed for; if the kernel computes them too, derive them from an input"
+        )
+    if oracle.hides_roundings:
+        yield (
+            "the reference ran on float64 NumPy arrays, where it rounds nothing; if the kernel rounds as it does on "
+            "tensors, annotate a parameter as torch.Tensor"
+        )
+
+
+def _by_stages(comparison: Comparison, least: Band, precision: Precision) -> Outcome:
+    spread = comparison.spread(precision)
+    for runs, hopeless in STAGES:
+        spread.extend(runs)
+        outcome = check(comparison, _measured(least, spread, comparison.name), precision)
+        if not outcome.passed and (band := _with_other_sides(comparison, least, spread, outcome)):
+            outcome = check(comparison, band, precision)
+        if outcome.passed or (outcome.limit_used > hopeless and not spread.has_rare_turns):
+            break
+    return outcome
+
+
+def by_replays(comparison: Comparison, precision: Precision) -> Outcome:
+    oracle = comparison.oracle
+    least = _least_band(comparison, precision)
+    # A small case is always measured, so that a weak pass is seen as one. A large one that is this exact is not weak.
+    if not oracle.is_small and (outcome := check(comparison, least, precision)).passed:
+        return outcome
+    try:
+        outcome = _by_stages(comparison, least, precision)
+    except ReplayError as error:
+        raise AscendError(f"the reference cannot be replayed: {error}", "reference") from error
+    return replace(outcome, notes=(*looser_notes(oracle, comparison.name), *(() if outcome.passed else _hints(oracle))))
