@@ -4,12 +4,19 @@ import argparse
 import time
 import traceback
 from collections import Counter, defaultdict
+from functools import cache
 
 import torch
 from tabulate import tabulate
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pytest_ascendop import verify
+from pytest_ascendop.assess import assess
+from pytest_ascendop.calling import without_lists
+from pytest_ascendop.kernels.spec import KernelRun
+from pytest_ascendop.tensors.arrays import as_array
+from pytest_ascendop.verdict.judge import Judge
+from pytest_ascendop.verdict.oracle import Oracle
+from pytest_ascendop.verdict.rules import Rule
 
 SCALE_ULPS = 4
 SLOW_SECONDS = 5
@@ -24,11 +31,17 @@ AS_EXPECTED = "as expected"
 
 
 def judge_of(function, inputs, attrs):
-    """A callable from a flat tuple of outputs to their verdict."""
+    """A callable from a flat tuple of outputs to their verdict. It is `verify`, less the diagnosis of a failure."""
+    arrays = {name: as_array(x, name) for name, x in without_lists(inputs).items() if x is not None}
+
+    @cache
+    def judge_for(count):
+        oracle = Oracle(function, arrays, attrs or {}, [f"y{index}" for index in range(count)], torch_in_use=True)
+        return Judge(oracle, Rule(), explains=False)
 
     def judge(outputs):
-        actual = outputs[0] if len(outputs) == 1 else outputs
-        return verify(function, copied(inputs), actual, attrs)
+        named = {f"y{index}": as_array(output, "output") for index, output in enumerate(outputs)}
+        return assess(judge_for(len(outputs)), KernelRun(named), {})
 
     return judge
 

@@ -13,10 +13,11 @@ import numpy as np
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from pytest_ascendop import emulate, verify
-from pytest_ascendop.assess import Judge, assess
+from pytest_ascendop import assert_correct, emulate, verify
+from pytest_ascendop.assess import assess
 from pytest_ascendop.functions import load_function
 from pytest_ascendop.kernels.spec import KernelRun
+from pytest_ascendop.verdict.judge import Judge
 from pytest_ascendop.verdict.oracle import Oracle
 from pytest_ascendop.verdict.rules import Rule
 
@@ -104,6 +105,27 @@ def verdict():
     yield "verify, float16 4096×1024×4096", "float64 A @ B", ours, best(bare), "≤ 3.5"
 
 
+def undeclared():
+    inputs, bare = operands(4096, 1024, 4096)
+    actual = bare().astype(np.float32)
+    ours = best(lambda: verify(lambda a, b: a @ b, inputs, actual))
+    yield "verify, an undeclared `a @ b` to float32", "float64 A @ B", ours, best(bare), "≤ 3.5"
+
+
+def _torch_row(work, operator, target):
+    ours = best(lambda: assert_correct(operator.golden, operator.inputs, operator.right))
+    return work, "one float64 run", ours, best(operator.in_float64), target
+
+
+def engine():
+    import llm_operators
+    import torch
+
+    torch.set_num_threads(THREADS)
+    yield _torch_row("verify, bfloat16 RMSNorm 2048×4096", llm_operators.rms_norm(2048, 4096), "≤ 4")
+    yield _torch_row("verify, bfloat16 flash attention 8×1024×128", llm_operators.attention(8, 1024, 128), "≤ 25")
+
+
 def diagnosis():
     inputs, bare = operands(4096, 1024, 4096)
     right = bare()
@@ -111,9 +133,7 @@ def diagnosis():
 
     def judged(actual, explains):
         judge = replace(Judge(Oracle(reference, inputs, {}, ["y"]), Rule()), explains=explains)
-        return best(
-            lambda: assess(replace(judge, oracle=replace(judge.oracle, memo={})), KernelRun({"y": actual}), {}), 2
-        )
+        return best(lambda: assess(replace(judge, oracle=replace(judge.oracle)), KernelRun({"y": actual}), {}), 2)
 
     passing = judged(right.astype(np.float16), True)
     wrong = {
@@ -168,7 +188,8 @@ def parallel():
     yield "24 heavy cases, serial", "-n 2", serial, shared, "≥ 1.6"
 
 
-BENCHMARKS = {each.__name__: each for each in (quantised, verdict, diagnosis, emulator, small, scaling, parallel)}
+ALL = (quantised, verdict, undeclared, engine, diagnosis, emulator, small, scaling, parallel)
+BENCHMARKS = {each.__name__: each for each in ALL}
 
 if __name__ == "__main__":
     with threadpool_limits(THREADS):

@@ -1,0 +1,64 @@
+"""Large torch operators for speed.py: a golden, its inputs, a right output, and the same arithmetic in float64."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Operator:
+    golden: Callable
+    inputs: dict
+    right: torch.Tensor
+    in_float64: Callable
+
+
+def _normal(**shapes):
+    generator = torch.Generator().manual_seed(0)
+    return {name: torch.randn(shape, generator=generator).bfloat16() for name, shape in shapes.items()}
+
+
+def _operator(golden, arithmetic, inputs, right):
+    wide = [tensor.double() for tensor in inputs.values()]
+    return Operator(golden, inputs, right, lambda: arithmetic(*wide))
+
+
+def rms_norm(rows, width):
+    def arithmetic(x, weight):
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * weight
+
+    def golden(x: torch.Tensor, weight: torch.Tensor):
+        return arithmetic(x.float(), weight.float()).to(x.dtype)
+
+    inputs = _normal(x=(rows, width), weight=(width,))
+    return _operator(golden, arithmetic, inputs, golden(**inputs))
+
+
+def flash_attention(q, k, v, scale):
+    """Online softmax in float32, with the probabilities rounded for the second matmul."""
+    top = torch.full((*q.shape[:-1], 1), -torch.inf)
+    total = torch.zeros_like(top)
+    output = torch.zeros(q.shape)
+    for keys, values in zip(k.float().split(BLOCK, -2), v.float().split(BLOCK, -2), strict=True):
+        scores = q.float() @ keys.mT * scale
+        higher = torch.maximum(top, scores.amax(-1, keepdim=True))
+        powers = (scores - higher).exp()
+        total = total * (top - higher).exp() + powers.sum(-1, keepdim=True)
+        output = output * (top - higher).exp() + powers.to(q.dtype).float() @ values
+        top = higher
+    return (output / total).to(q.dtype)
+
+
+def attention(heads, length, depth):
+    def arithmetic(q, k, v):
+        return (q @ k.mT * depth**-0.5).softmax(-1) @ v
+
+    def golden(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor):
+        return arithmetic(q.float(), k.float(), v.float()).to(q.dtype)
+
+    shape = (heads, length, depth)
+    inputs = _normal(q=shape, k=shape, v=shape)
+    return _operator(golden, arithmetic, inputs, flash_attention(**inputs, scale=depth**-0.5))
