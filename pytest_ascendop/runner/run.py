@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from ..assess import assess
 from ..calling import accepted_names
 from ..cases.load import where
-from ..functions import without_traceback
 from ..kernels.processes import ProcessError
 from ..kernels.run import run_kernel
 from ..kernels.spec import Kernel, KernelRun, Request
@@ -22,12 +21,12 @@ from ..verdict.oracle import Oracle
 from ..verdict.rules import Rule
 from .budget import check_budget
 from .prepare import Prepared, make_inputs, prepare
+from .refusals import KERNEL_STAGES, is_expected
 from .repeats import differences
 
 GOLDEN_NOTE = (
     "a golden file has no inputs to measure a float limit from, so the rule is mixed_tolerance with no element exempt"
 )
-KERNEL_STAGES = ("kernel", "output", "build", "crash", "timeout")
 
 
 @dataclass
@@ -175,13 +174,12 @@ def _from_verdict(result: Result, verdict: Verdict, settings: Settings) -> Resul
 
 def _from_error(result: Result, case: Case, error: AscendError) -> Result:
     wanted = case.expect["error"] if isinstance(case.expect, Mapping) else None
-    # Empty text means that the kernel refuses, in any words. A crash or a failed build is no refusal.
-    stages = KERNEL_STAGES if wanted else ("kernel",)
-    if wanted is not None and error.stage in stages and wanted in without_traceback(str(error)):
+    if wanted is not None and is_expected(error, wanted):
         return replace(result, status="passed", message=f"error, as expected: {error}")
     message = f"{where(case)}: {error}" if case.source else str(error)
     if wanted is not None and error.stage in KERNEL_STAGES:
-        message += f"\nexpected an error that contains {wanted!r}"
+        expected = f"an error that contains {wanted!r}" if wanted else "the kernel to refuse, and this is no refusal"
+        message += f"\nexpected {expected}"
     return replace(result, status="error", stage=error.stage, message=message)
 
 
