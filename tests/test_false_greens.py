@@ -21,10 +21,47 @@ def refuses(x):
 def test_only_a_refusal_meets_an_expected_error_with_no_text(project):
     project.write("k.py", BROKEN)
     kernels = {name: f"k.py:{name}" for name in ("no_module", "no_name", "no_operator", "wrong_call", "refuses")}
-    scripts = {"not_found": "no_such_program", "wrapped_crash": "exit 139", "crash": "kill -SEGV $$", "status": "exit 255"}
+    scripts = {
+        "not_found": "no_such_program",
+        "wrapped_crash": "exit 139",
+        "crash": "kill -SEGV $$",
+        "status": "exit 255",
+    }
     kernels |= {name: {"command": ["sh", "-c", script]} for name, script in scripts.items()}
     kernels["script"] = {"command": [sys.executable, "-c", "import no_such_backend"]}
     project.doubling(*({"name": name, "kernel": kernel, "expect": {"error": ""}} for name, kernel in kernels.items()))
     run = project.pytest()
     assert run.statuses == {**dict.fromkeys(kernels, "error"), "refuses": "passed", "status": "passed"}
     assert "this is no refusal" in run.results["no_name"]["message"]
+
+
+STALE = """
+import functools
+import numpy as np
+
+answers = {}
+buffer = np.zeros((8, 4), np.float32)
+calls = []
+
+def cached(x):
+    return answers.setdefault(x.shape, 2 * x)
+def reused(x):
+    rows = 6 if calls else 8
+    calls.append(rows)
+    buffer[:rows] = 2 * x[:rows]
+    return buffer
+def good(x):
+    return 2 * x
+"""
+
+
+def test_an_old_answer_fails_a_repeat(project):
+    project.write("k.py", STALE)
+    fixed = {"name": "fixed", "kernel": "k.py:good", "inputs": {"x": {"data": {"fill": 1}}}}
+    cases = [{"name": name, "kernel": f"k.py:{name}"} for name in ("cached", "reused", "good")]
+    project.doubling(*cases, fixed, repeat=3, inputs={"x": tensor(8, 4)}, outputs={"y": tensor(8, 4)})
+    run = project.pytest()
+    assert run.statuses == {"cached": "failed", "reused": "failed", "good": "passed", "fixed": "passed"}
+    assert run.results["reused"]["findings"][0]["box"] == [[6, 8], [0, 4]]
+    assert "still the answer to the run before" in run.results["cached"]["message"]
+    assert "an old answer would pass" in run.results["fixed"]["notes"][0]

@@ -12,7 +12,7 @@ from ..cases.load import where
 from ..kernels.processes import ProcessError
 from ..kernels.run import run_kernel
 from ..kernels.spec import Kernel, KernelRun, Request
-from ..model import WEAK_NOTE, AscendError, Case, Finding, Json, Launch, Result, Settings, Verdict, unstarted
+from ..model import WEAK_NOTE, AscendError, Case, Json, Launch, Result, Settings, Verdict, unstarted
 from ..tensors.arrays import digest
 from ..tensors.dtypes import Array
 from ..verdict.declare import declaration_of
@@ -22,7 +22,7 @@ from ..verdict.rules import Rule
 from .budget import check_budget
 from .prepare import Prepared, make_inputs, prepare
 from .refusals import KERNEL_STAGES, is_expected
-from .repeats import differences
+from .repeats import OTHER_SEED, Judged, Repeated, repeated
 
 GOLDEN_NOTE = (
     "a golden file has no inputs to measure a float limit from, so the rule is mixed_tolerance with no element exempt"
@@ -83,9 +83,9 @@ class _Attempt:
     def _note(self, **fields: object) -> None:
         self.execution.result = replace(self.execution.result, **fields)  # type: ignore[arg-type]
 
-    def _launch(self, repeat: int = 0) -> KernelRun:
+    def _launch(self) -> KernelRun:
         takes = None if self.reference is None else accepted_names(self.reference)
-        return launch_kernel(self.prepared.kernel, self.case, self.execution.inputs, self.settings, takes, repeat)
+        return launch_kernel(self.prepared.kernel, self.case, self.execution.inputs, self.settings, takes)
 
     def _judge(self, oracle: Oracle | None) -> tuple[Judge, list[str]]:
         prepared = self.prepared
@@ -111,30 +111,23 @@ class _Attempt:
         ]
         return replace(judge, benchmark=benchmark.outputs), notes
 
-    def _repeat(self, judge: Judge, first: KernelRun, notes: list[str]) -> tuple[KernelRun, list[str]]:
-        """The run to report: the first that is wrong, or else the first. It carries every run's findings."""
+    def _on_other_data(self) -> Judge | None:
+        """The judge of inputs from another seed, or None if the case cannot have any."""
+        if self.reference is None:
+            return None
+        inputs = make_inputs(replace(self.case, seed=self.case.seed + OTHER_SEED))
+        if all(digest(array) == digest(self.execution.inputs[name]) for name, array in inputs.items()):
+            return None
+        return replace(self.prepared.judge(inputs, self.settings), explains=self.settings.diagnose)
 
-        def is_right(run: KernelRun) -> bool:
-            if run.misfits:
-                return False
-            of_run = judge.seeing(run.outputs)
-            return all(of_run.passes(name, x) for name, x in run.outputs.items())
+    def _repeat(self, judge: Judge, first: KernelRun) -> Repeated:
+        takes = None if self.reference is None else accepted_names(self.reference)
 
-        shown, is_settled = first, not is_right(first)
-        varied: list[Finding] = []
-        findings = dict.fromkeys(finding.message for finding in first.findings)
-        extra: list[Finding] = []
-        for index in range(1, self.case.repeat):
-            run = self._launch(index)
-            extra += [finding for finding in run.findings if finding.message not in findings]
-            findings.update(dict.fromkeys(finding.message for finding in run.findings))
-            changes = list(differences(first, run, index + 1))
-            varied = varied or changes
-            if not is_settled and (changes or run.misfits) and not is_right(run):
-                shown, is_settled, varied = run, True, changes
-        if varied and judge.oracle.is_unordered and not is_settled:
-            notes, varied = [*notes, f"the runs differ, as this operator's may: {varied[0].message}"], []
-        return replace(shown, findings=(*first.findings, *extra, *varied)), notes
+        def launch(inputs: Mapping[str, Array], index: int) -> KernelRun:
+            return launch_kernel(self.prepared.kernel, self.case, inputs, self.settings, takes, index)
+
+        other = None if self.prepared.kernel.kind == "files" else self._on_other_data()
+        return repeated(Judged(judge, first), other, launch, self.case.repeat)
 
     def verdict(self, oracle: Oracle | None) -> Verdict | None:
         """None where an error was expected, and the kernel raised none."""
@@ -150,7 +143,11 @@ class _Attempt:
             return None
         execution.judge, notes = self._judge(oracle)
         if case.repeat > 1:
-            execution.run, notes = self._repeat(execution.judge, run, notes)
+            outcome = self._repeat(execution.judge, run)
+            execution.judge = outcome.shown.judge
+            execution.inputs = outcome.shown.judge.oracle.inputs
+            execution.run = outcome.shown.run
+            notes += outcome.notes
         return assess(execution.judge, execution.run, case.tiling, notes)
 
 
