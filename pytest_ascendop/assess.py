@@ -99,13 +99,31 @@ def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, i
 
     is_real = by_limit is None or not by_limit.passed
     evidence = Evidence(comparison, by_limit if by_limit and is_real else outcome, tiling)
+    undiagnosed = _Judged(output, complaint, notes, detail=[worst_line(output)])
+    try:
+        return _diagnosed(undiagnosed, evidence, rule, is_real=is_real)
+    except Exception as error:  # The verdict stands, whatever becomes of its explanation.
+        why = "ran out of memory" if isinstance(error, MemoryError) else f"raised {type(error).__name__}: {error}"
+        finding = Finding(name, "unexplained", None, f"the search for a cause {why}")
+        return replace(undiagnosed, findings=[finding], causes=[f"{finding.kind}: {finding.message}"])
+
+
+def _diagnosed(judged: _Judged, evidence: Evidence, rule: Rule, *, is_real: bool) -> _Judged:
+    comparison = evidence.comparison
     diagnosis = diagnose(evidence, is_real=is_real)
     kinds = {finding.kind for finding in diagnosis.findings}
+    notes = list(judged.notes)
     if rule.name == "float_limit" and (looser := _setting_that_passes(evidence, rule, kinds)):
-        notes.append(f"{name} passes the rule {looser}; set that only if the kernel is meant to work so")
-    output["map"] = heat_map(evidence, diagnosis.tile)
-    drawn = [f"  {line}" for line in text_map(evidence.wrong)] if actual.size > 1 else []
-    return _Judged(output, complaint, notes, diagnosis.findings, [worst_line(output), *drawn], diagnosis.lines)
+        notes.append(f"{comparison.name} passes the rule {looser}; set that only if the kernel is meant to work so")
+    drawn = [f"  {line}" for line in text_map(evidence.wrong)] if comparison.actual.size > 1 else []
+    return replace(
+        judged,
+        output={**judged.output, "map": heat_map(evidence, diagnosis.tile)},
+        notes=notes,
+        findings=diagnosis.findings,
+        detail=[*judged.detail, *drawn],
+        causes=diagnosis.lines,
+    )
 
 
 def _judge_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, int]) -> _Judged:

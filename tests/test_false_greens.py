@@ -65,3 +65,25 @@ def test_an_old_answer_fails_a_repeat(project):
     assert run.results["reused"]["findings"][0]["box"] == [[6, 8], [0, 4]]
     assert "still the answer to the run before" in run.results["cached"]["message"]
     assert "an old answer would pass" in run.results["fixed"]["notes"][0]
+
+
+BREAKS_DIAGNOSIS = """
+import pytest_ascendop.assess
+
+errors = [MemoryError(), ZeroDivisionError("division by zero")]
+
+def diagnose(*args, **kwargs):
+    raise errors.pop(0)
+
+pytest_ascendop.assess.diagnose = diagnose
+"""
+
+
+def test_the_verdict_survives_its_diagnosis(project):
+    project.write("conftest.py", BREAKS_DIAGNOSIS)
+    project.write("k.py", "def triple(x):\n    return 3 * x\n")
+    project.doubling({"name": "first"}, {"name": "second"}, kernel="k.py:triple")
+    run = project.pytest()
+    assert run.statuses == {"first": "failed", "second": "failed"}
+    assert "the search for a cause ran out of memory" in run.results["first"]["message"]
+    assert "raised ZeroDivisionError" in run.results["second"]["message"]

@@ -66,7 +66,7 @@ class Running:
             if result.search:
                 return [self._save_found(case)]
             return [self._save_failure(execution)] if self._options.keep and self._folders else []
-        except (OSError, AscendError) as error:
+        except (OSError, AscendError, MemoryError) as error:
             return [f"  the failing case could not be saved: {error}"]
 
     def _outcome(self, item: CaseItem) -> tuple[Result, list[str]]:

@@ -44,7 +44,7 @@ def _seen_in_a_run(comparison: Comparison, spread: Spread) -> Array:
         with contextlib.suppress(ReplayError):
             found = _stored(comparison, spread.noisy_run(run, ())[comparison.name])
             seen |= (found == comparison.values) & (found != comparison.expected)
-    if seen.ndim and seen.shape[-1] > 1:
+    if comparison.gauge.width > 1:
         # Each of two tied indices is seen in both places, but never in both at once.
         seen &= (_has_repeats(comparison.expected) | ~_has_repeats(comparison.values))[..., None]
     return seen

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..tensors.arrays import in_chunks, spread
+from ..tensors.arrays import CHUNK, ceil_div, in_chunks, spans
 from ..tensors.dtypes import FLOAT32, Array
 from ..tensors.rounding import ulp, widen
 from ..trace.matmul_noise import MAX_NARROW_NOISE, SAMPLE
@@ -20,6 +20,7 @@ from .outcome import Outcome
 _SMALLEST_FLOAT32 = 2.0**-149
 _REMEASUREMENTS = 3
 _LEAN_MARGIN = 2
+_MOST_SUSPECTS = 1 << 20
 
 
 def before_activation(form: MatmulForm, expected: Array) -> Array:
@@ -97,10 +98,14 @@ def _honest_drift(comparison: Comparison, band: Band, precision: Precision, lean
 
 def _suspects(comparison: Comparison, outcome: Outcome, band: Band) -> Array:
     """The worst elements, which decide the verdict, and the nearest misses, which blur a fault's outline."""
-    wrong = np.flatnonzero(outcome.wrong)
-    wrong = wrong[spread(wrong.size, 1 << 20)]
+    # In pieces, since an index for each wrong element would take more memory than a pass does.
+    flat = outcome.wrong.reshape(-1)
+    step = ceil_div(int(np.count_nonzero(flat)), _MOST_SUSPECTS)
+    wrong = np.concatenate([span.start + np.flatnonzero(flat[span])[::step] for span in spans(flat.size, CHUNK)])
     rounding = ulp(comparison.target.reshape(-1)[wrong], comparison.dtype) / 2
-    excess = (outcome.error.reshape(-1)[wrong] - rounding) / band.limit.reshape(-1)[wrong]
+    excess = (outcome.errors.sampled(lambda values: values.reshape(-1)[wrong]) - rounding) / band.limit.reshape(-1)[
+        wrong
+    ]
     if wrong.size <= 2 * SAMPLE:
         return wrong[np.argsort(-excess)]
     order = np.argpartition(excess, (SAMPLE, wrong.size - SAMPLE))
@@ -114,7 +119,7 @@ def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) ->
     linear = before_activation(form, comparison.expected)
     noise = product.noise(accumulator)
     lean = product.lean(accumulator) if accumulator else 0.0
-    for _ in range(1 + _REMEASUREMENTS):
+    for attempt in range(1 + _REMEASUREMENTS):
         band = _band(comparison, form, linear, precision, noise)
         drift = _honest_drift(comparison, band, precision, lean)
         outcome = check(comparison, replace(band, drift=drift, stored_as=comparison.stored_as), precision)
@@ -125,6 +130,8 @@ def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) ->
         if accumulator and outcome.drift and (row := outcome.drift.worst_row) is not None:
             width = comparison.gauge.width
             lean = max(lean, product.lean(accumulator, range(row * width, (row + 1) * width)))
-        if (noise, lean) == before:
+        if (noise, lean) == before or attempt == _REMEASUREMENTS:
             break
+        # Let go of this band before the next is made.
+        del band, outcome
     return outcome

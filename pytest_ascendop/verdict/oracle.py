@@ -175,11 +175,15 @@ class Oracle:
         assert self.declaration.bound is not None
         return replace(self.reference, function=self.declaration.bound).run(self.inputs, "float64")
 
+    def require_room_for_noise(self) -> None:
+        if self.memory is not None:
+            self._refuse_over_budget(elements_needed(Flow(self.trace)))
+
     def spread(self, allowance: Allowance) -> Spread:
         """The noisy replays, which serve every output and every repeat."""
         if allowance not in self._spreads:
             flow = Flow(self.trace, allowance)
-            self._refuse_over_budget(elements_needed(flow))
+            self.require_room_for_noise()
             if not self.is_small and not self._spreads:
                 # Randomness of the reference's own must never be taken for rounding.
                 confirmed(self.reference, self._first.recording, self.choices.forced)

@@ -133,6 +133,8 @@ def _by_stages(comparison: Comparison, least: Band, precision: Precision) -> Out
 
 def by_replays(comparison: Comparison, precision: Precision) -> Outcome:
     oracle = comparison.oracle
+    # Whether or not this output needs the replays: a case that can pass must be able to fail.
+    oracle.require_room_for_noise()
     least = _least_band(comparison, precision)
     # A small case is always measured, so that a weak pass is seen as one. A large one that is this exact is not weak.
     if not oracle.is_small and (outcome := check(comparison, least, precision)).passed:
