@@ -18,7 +18,7 @@ _ACCIDENTS = (
 _SIGNS_OF_BREAKAGE = (
     # Raised in this process, or printed by a Python script that a command runs.
     rf"(raised|\|) ({'|'.join(_ACCIDENTS)}):",
-    r"(raised|\|) TypeError: .*(unexpected keyword|required (positional|keyword-only)|positional argument|not callable)",
+    r"(raised|\|) TypeError: .*(unexpected keyword|required keyword-only|positional argument|not callable)",
     r"was killed by",
     # What a shell or `timeout` reports: too slow, not runnable, not found, or killed by signal 1 to 31.
     r"exited with status (12[4-79]|1[345]\d)\b",

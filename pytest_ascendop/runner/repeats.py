@@ -76,7 +76,10 @@ def repeated(
     varied: list[Finding] = []
     notes = [] if other else ["there is no other data to run between the repeats, so an old answer would pass"]
     for index in range(1, count):
-        if other and not wrong:
+        # Two and one in turn, so that a fault on every second launch does not always fall on the other data.
+        for _ in range(1 + index % 2):
+            if other is None or wrong:
+                break
             between = Judged(other, launch(other.oracle.inputs, index))
             findings.update({finding.message: finding for finding in between.run.findings})
             if not between.is_right():
