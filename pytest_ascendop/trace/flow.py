@@ -23,6 +23,8 @@ class Allowance:
     """The name of each output, and the dtype that the kernel stores it in."""
     accumulator: str | None = None
     intermediates: str | None = None
+    hf32: frozenset[str] = frozenset()
+    """Of "matmul" and "convolution", those for which the device rounds float32 operands to HF32."""
 
 
 def coarsest(*dtypes: DType | None) -> DType | None:
@@ -112,7 +114,8 @@ class Flow:
         allowed.append(NARROW.get(self.allowance.intermediates or ""))
         if step.kind is Kind.CONTRACTION:
             allowed.append(self._cube_type if is_computed and buffer not in state.was_narrow else None)
-            allowed.append(TF32 if self.allowance.accumulator == "hf32" else None)
+            is_hf32 = self.allowance.accumulator == "hf32" or step.name.removesuffix("_backward") in self.allowance.hf32
+            allowed.append(TF32 if is_hf32 else None)
         return coarsest(*allowed)
 
     def _advance(self, step: Step, state: _State) -> None:

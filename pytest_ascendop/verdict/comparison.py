@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -74,8 +74,8 @@ class Comparison:
     overflow: Overflow
     golden: Array
     """The reference's values for this output."""
-    output_types: tuple[tuple[str, str], ...] = ()
-    """The name and dtype of each of the kernel's outputs."""
+    allowance: Allowance
+    """What is known of the kernel: its outputs' types, and its device's HF32 switches."""
     benchmark: Array | None = None
 
     @property
@@ -135,6 +135,11 @@ class Comparison:
         """A chip that saturates can turn an overflow on the way into any value."""
         return np.asarray(~np.isfinite(self.values) | (self.overflow != "ieee"))
 
+    @property
+    def uses_hf32(self) -> bool:
+        """Whether the operator is a matmul that may round its inputs so."""
+        return self.oracle.uses_hf32 or ("matmul" in self.allowance.hf32 and self.oracle.structure is not None)
+
     @cached_property
     def gauge(self) -> Gauge:
         return Gauge(self.target)
@@ -145,7 +150,9 @@ class Comparison:
         return Flow(self.oracle.trace).stored_as(self.name) if self.oracle.has_own_roundings else None
 
     def spread(self, precision: Precision) -> Spread:
-        return self.oracle.spread(Allowance(self.output_types, precision.accumulator, precision.intermediates))
+        return self.oracle.spread(
+            replace(self.allowance, accumulator=precision.accumulator, intermediates=precision.intermediates)
+        )
 
     def rounded(self, values: Array) -> Array:
         """As a perfect kernel would store them."""

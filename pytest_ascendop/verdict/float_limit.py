@@ -59,7 +59,7 @@ def float_limit(
             "name a reference, or another rule such as mixed_tolerance",
             "verdict",
         )
-    if accumulator is None and comparison.oracle.uses_hf32:
+    if accumulator is None and comparison.uses_hf32:
         accumulator = "hf32"
     precision = Precision(factor, roundings, accumulator, subnormals, intermediates)
     outcome = _floats(comparison, precision) if comparison.dtype.is_float else integers(comparison, precision)

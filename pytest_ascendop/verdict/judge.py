@@ -24,24 +24,24 @@ class Judge:
     benchmark: Mapping[str, Array] | None = None
     """The second kernel's outputs. Without one, the float32 reference stands in."""
     explains: bool = True
-    output_types: tuple[tuple[str, str], ...] = ()
+    allowance: Allowance = field(default_factory=Allowance)
     followed: Oracle | None = None
     """The oracle once it has made the same valid choices as the kernel."""
 
     def rule_for(self, name: str) -> Rule:
         return self.output_rules.get(name, self.rule)
 
-    def seeing(self, outputs: Mapping[str, Array]) -> Judge:
+    def seeing(self, outputs: Mapping[str, Array], hf32: frozenset[str] = frozenset()) -> Judge:
         """The judge of one run. What one output may be depends on the types of the others, and on their choices."""
 
         def allowance(name: str) -> Allowance:
             given = self.rule_for(name).given
-            return Allowance((), given.get("accumulator"), given.get("intermediates"))
+            return Allowance((), given.get("accumulator"), given.get("intermediates"), hf32)
 
         types = tuple((name, dtype_of(array).name) for name, array in outputs.items())
         with np.errstate(all="ignore"):
             followed = following(self.oracle, outputs, {name: allowance(name) for name in outputs})
-        return replace(self, output_types=types, followed=followed)
+        return replace(self, allowance=Allowance(types, hf32=hf32), followed=followed)
 
     @property
     def notes(self) -> list[str]:
@@ -60,8 +60,8 @@ class Judge:
             # Other people's rules allow for no rounding on the way, so the reference's own roundings stand.
             golden = oracle.returned[name]
         benchmark = None if self.benchmark is None else self.benchmark[name]
-        types = self.output_types or ((name, dtype_of(actual).name),)
-        return Comparison(name, np.ascontiguousarray(actual), oracle, self.overflow, golden, types, benchmark)
+        allowance = replace(self.allowance, outputs=self.allowance.outputs or ((name, dtype_of(actual).name),))
+        return Comparison(name, np.ascontiguousarray(actual), oracle, self.overflow, golden, allowance, benchmark)
 
     def passes(self, name: str, actual: Array, rule: Rule | None = None) -> bool:
         with np.errstate(all="ignore"):

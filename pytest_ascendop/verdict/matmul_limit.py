@@ -119,7 +119,7 @@ def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) ->
     linear = before_activation(form, comparison.expected)
     noise = product.noise(accumulator)
     lean = product.lean(accumulator) if accumulator else 0.0
-    for attempt in range(1 + _REMEASUREMENTS):
+    for _ in range(1 + _REMEASUREMENTS):
         band = _band(comparison, form, linear, precision, noise)
         drift = _honest_drift(comparison, band, precision, lean)
         outcome = check(comparison, replace(band, drift=drift, stored_as=comparison.stored_as), precision)
@@ -130,8 +130,6 @@ def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) ->
         if accumulator and outcome.drift and (row := outcome.drift.worst_row) is not None:
             width = comparison.gauge.width
             lean = max(lean, product.lean(accumulator, range(row * width, (row + 1) * width)))
-        if (noise, lean) == before or attempt == _REMEASUREMENTS:
+        if (noise, lean) == before:
             break
-        # Let go of this band before the next is made.
-        del band, outcome
     return outcome

@@ -46,7 +46,7 @@ Triple = tuple[float, float, float]
 
 
 def _column(table: dict[str, Triple], hf32: Triple, comparison: Comparison) -> Triple:
-    if comparison.oracle.uses_hf32 and comparison.dtype.name == "float32":
+    if comparison.uses_hf32 and comparison.dtype.name == "float32":
         return hf32
     return table.get(comparison.dtype.name, table["float32"])
 
