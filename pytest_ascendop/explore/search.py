@@ -17,7 +17,8 @@ from ..cases.build import resize
 from ..cases.load import where
 from ..cases.ranges import MAX_ELEMENTS, size_ranges
 from ..model import AscendError, Case, Settings
-from ..runner.run import KERNEL_STAGES, Execution, execute
+from ..runner.refusals import KERNEL_STAGES
+from ..runner.run import Execution, execute
 from ..strategies import data_specs, seeds, sizes
 from ..tensors.dtypes import dtype_named
 from ..text.wording import counted

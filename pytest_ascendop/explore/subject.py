@@ -12,7 +12,8 @@ from ..emulator.template import parse_template
 from ..emulator.tiling import Setup, Tiling
 from ..model import AscendError, Case, OperatorError, Settings
 from ..runner.prepare import prepare
-from ..runner.run import KERNEL_STAGES, execute
+from ..runner.refusals import KERNEL_STAGES
+from ..runner.run import execute
 from ..tensors.dtypes import dtype_named
 from ..verdict.declare import Matmul, declaration_of
 from .variations import why_data_is_fixed
