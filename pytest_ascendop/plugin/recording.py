@@ -81,6 +81,7 @@ class Recording:
         self._plan, self._planned = plan, dict(plan["rows"])
         if "shard" in run:
             run["shard"]["suite"] = plan["suite"]
+            run["shard"]["others"] = sorted(plan["other_shards"])
         self._recorder.plan(row for _, row in plan.pop("rows"))
 
     @pytest.hookimpl(trylast=True)
@@ -143,9 +144,7 @@ class Recording:
     def _regressed(self, report: Json) -> bool:
         if self._baseline is None:
             return False
-        elsewhere = set(self._plan.get("other_shards", ()))
-        expected = [result for result in self._baseline["results"] if result["id"] not in elsewhere]
-        changes = diff_reports({**self._baseline, "results": expected}, report, self._options.rmse_factor)
+        changes = diff_reports(self._baseline, report, self._options.rmse_factor)
         self._lines.append((f"against the baseline:\n{diff_text(changes)}", has_regression(changes)))
         return has_regression(changes)
 
