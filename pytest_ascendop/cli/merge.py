@@ -6,18 +6,25 @@ import argparse
 from pathlib import Path
 
 from ..cases.discover import project_root
-from ..model import AscendError
+from ..model import AscendError, Json
 from ..reports.archive import archive_run
 from ..reports.document import STATUSES, report_text
-from ..reports.merge import merge_reports
-from ..reports.read import read_report
+from ..reports.merge import environment_warnings, merge_reports
+from ..reports.read import read_file, read_report, runs_under
 from ..reports.write import write_report
 from ..text.files import write_atomically
+from ..text.wording import printable
 from .output import add_json_flag, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("reports", nargs="+", type=Path, metavar="REPORT", help="each shard's report.json or folder")
+    parser.add_argument(
+        "reports",
+        nargs="+",
+        type=Path,
+        metavar="REPORT",
+        help="a report file, or a folder for every report.json under it",
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -30,10 +37,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
+def _read_all(paths: list[Path]) -> dict[str, Json]:
+    """By where each came from. One that is named twice is kept twice, so that it is refused."""
+    reports: dict[str, Json] = {}
+    for position, path in enumerate(paths, 1):
+        found = runs_under(path) if path.is_dir() else {path: read_file(path)}
+        for file, report in found.items():
+            reports[f"{file} (argument {position})" if str(file) in reports else str(file)] = report
+    return reports
+
+
 def run(arguments: argparse.Namespace) -> int:
-    paths = arguments.reports
-    names = [f"{path} (argument {n})" if paths.count(path) > 1 else str(path) for n, path in enumerate(paths, 1)]
-    report, missing = merge_reports({name: read_report(path) for name, path in zip(names, paths, strict=True)})
+    parts = _read_all(arguments.reports)
+    report, missing = merge_reports(parts)
+    warnings = environment_warnings(parts)
     if arguments.output.suffix == ".json":
         if arguments.output.exists():
             read_report(arguments.output)  # Only a report may be replaced.
@@ -41,13 +58,19 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         write_report(arguments.output, report)
     summary, run = report["summary"], report["run"]
+    problems = run.get("problems", [])
     if arguments.json:
-        print_json({"complete": run["complete"], "summary": summary, "problems": run.get("problems", [])})
+        print_json({"complete": run["complete"], "summary": summary, "problems": problems, "warnings": warnings})
     else:
         counts = ", ".join(f"{summary[status]} {status.replace('_', ' ')}" for status in STATUSES if summary[status])
         print(
             f"Wrote {arguments.output}: {counts or 'no cases'}{'' if run['complete'] else '; the run is incomplete'}."
         )
+        for warning in warnings:
+            print(f"Warning: {printable(warning)}")
+        for problem in problems:
+            if problem not in missing:
+                print(f"Problem: {printable(problem)}")
     if missing:
         raise AscendError("; ".join(missing))
     if arguments.archive:

@@ -13,6 +13,7 @@ from .environment import ENVIRONMENT_KEYS
 DEFAULT_FACTOR = 2.0
 
 HEADINGS = {
+    "incomplete": "The new run cannot be relied on",
     "newly_failing": "Newly failing",
     "less_accurate": "Less accurate, though still passing",
     "no_longer_run": "No longer run",
@@ -35,7 +36,20 @@ class Change:
 
 
 def has_regression(changes: list[Change]) -> bool:
+    """An unfinished run counts, since it cannot show that there is none."""
+    return has_worse_case(changes) or is_incomplete(changes)
+
+
+def has_worse_case(changes: list[Change]) -> bool:
     return any(change.kind in _REGRESSIONS for change in changes)
+
+
+def is_incomplete(changes: list[Change]) -> bool:
+    return any(change.kind == "incomplete" for change in changes)
+
+
+def added_failures(changes: list[Change]) -> int:
+    return sum(change.kind == "added" and change.detail in _FAILING for change in changes)
 
 
 def _what_differs(old: Json, new: Json) -> str | None:
@@ -109,6 +123,17 @@ def compare_results(old: Json | None, new: Json | None, factor: float) -> Iterat
             yield "changed", f"{name}: {before[name]} → {after[name]}"
 
 
+def _run_changes(old: Json, new: Json) -> Iterator[Change]:
+    if not old["complete"]:
+        yield Change("changed", "(run)", "the old report is incomplete")
+    if not new["complete"]:
+        yield Change("incomplete", "(run)", "the new report is incomplete")
+    for problem in new.get("problems", ()):
+        yield Change("incomplete", "(run)", problem)
+    if (shard := new.get("shard")) and "others" not in shard:
+        yield Change("changed", "(run)", "this shard does not list the other shards' cases; merge the shards first")
+
+
 def diff_reports(old: Json, new: Json, factor: float = DEFAULT_FACTOR) -> list[Change]:
     before, after = ({result["id"]: result for result in report["results"]} for report in (old, new))
     changes = [
@@ -116,12 +141,9 @@ def diff_reports(old: Json, new: Json, factor: float = DEFAULT_FACTOR) -> list[C
         for key in ENVIRONMENT_KEYS
         if old["run"].get(key) != new["run"].get(key)
     ]
-    changes += [
-        Change("changed", "(run)", f"the {side} report is incomplete")
-        for side, report in (("old", old), ("new", new))
-        if not report["run"]["complete"]
-    ]
-    for case_id in sorted(before.keys() | after.keys()):
+    changes += _run_changes(old["run"], new["run"])
+    elsewhere = set((new["run"].get("shard") or {}).get("others", ()))
+    for case_id in sorted((before.keys() - elsewhere) | after.keys()):
         changes += [
             Change(kind, case_id, x) for kind, x in compare_results(before.get(case_id), after.get(case_id), factor)
         ]

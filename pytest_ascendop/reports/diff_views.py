@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..model import Json
 from ..text.wording import counted, printable
-from .diff import HEADINGS, Change, has_regression
+from .diff import HEADINGS, Change, added_failures, has_regression, has_worse_case, is_incomplete
 
 _LISTED = 50
 
@@ -29,7 +29,15 @@ def _sections(changes: list[Change]) -> Iterator[tuple[str, list[tuple[str, str]
 
 
 def _verdict(changes: list[Change]) -> str:
-    return "Regression: a case fails, lost accuracy or no longer runs." if has_regression(changes) else "No regression."
+    sentences = []
+    if is_incomplete(changes):
+        sentences.append("Incomplete: the new run did not finish cleanly.")
+    if has_worse_case(changes):
+        sentences.append("Regression: a case fails, lost accuracy or no longer runs.")
+    if count := added_failures(changes):
+        failures = f"{counted(count, 'added case')} {'fails' if count == 1 else 'fail'}."
+        sentences.append(failures if sentences else f"No regression, but {failures}")
+    return " ".join(sentences) or "No regression."
 
 
 def diff_text(changes: list[Change]) -> str:

@@ -6,6 +6,36 @@ from collections.abc import Mapping
 
 from ..model import AscendError, Json
 from .document import report_of
+from .environment import ENVIRONMENT_KEYS
+
+
+def without_other_shards(run: Json) -> Json:
+    """The run, less a shard's list of the cases that it left to the others."""
+    if not run.get("shard"):
+        return run
+    return {**run, "shard": {key: value for key, value in run["shard"].items() if key != "others"}}
+
+
+def _disagreement(values: Mapping[str, object]) -> str | None:
+    """Each known value with a report that has it, if there are several."""
+    holders = {str(value): name for name, value in values.items() if value}
+    return ", ".join(f"{value} in {name}" for value, name in holders.items()) if len(holders) > 1 else None
+
+
+def _check_commits(reports: Mapping[str, Json]) -> list[str]:
+    """A build may dirty one machine's checkout, so that alone is no problem."""
+    commits = {name: str(x["run"].get("git_commit") or "").removesuffix("-dirty") for name, x in reports.items()}
+    found = _disagreement(commits)
+    return [f"the reports are of different commits: {found}"] if found else []
+
+
+def environment_warnings(reports: Mapping[str, Json]) -> list[str]:
+    """Where the machines differed. The merged report shows the earliest one's value."""
+    warnings = []
+    for key in ENVIRONMENT_KEYS:
+        if found := _disagreement({name: report["run"].get(key) for name, report in reports.items()}):
+            warnings.append(f"the reports differ in {key}: {found}")
+    return warnings
 
 
 def _check_shards(reports: Mapping[str, Json]) -> list[str]:
@@ -42,11 +72,16 @@ def merge_reports(reports: Mapping[str, Json]) -> tuple[Json, list[str]]:
         for result in report["results"]:
             if owners.setdefault(result["id"], name) != name:
                 raise AscendError(f"{result['id']} is in both {owners[result['id']]} and {name}")
-    runs = sorted((report["run"] for report in reports.values()), key=lambda run: run.get("started", ""))
+    runs = [without_other_shards(report["run"]) for report in reports.values()]
+    runs.sort(key=lambda run: run.get("started", ""))
     run = {key: value for key, value in runs[0].items() if key not in ("shard", "problems")}
     run["complete"] = not missing and all(part["complete"] for part in runs)
     if len(runs) > 1:
         run["parts"] = runs
-    if problems := [*missing, *(problem for part in runs for problem in part.get("problems", ()))]:
+    if problems := [
+        *missing,
+        *_check_commits(reports),
+        *(problem for part in runs for problem in part.get("problems", ())),
+    ]:
         run["problems"] = problems
     return report_of(run, (result for report in reports.values() for result in report["results"])), missing

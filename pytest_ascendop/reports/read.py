@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ..model import AscendError, Json
 from ..text import strict_json
 from ..text.files import read_text
 from ..text.schemas import validate
+from .archive import is_archived
 from .document import VERSION, report_of
 from .write import JOURNAL, REPORT
 
@@ -60,20 +62,57 @@ def read_file(path: Path) -> Json:
     return report_of(document["run"], results.values())
 
 
+def _report_files(folder: Path) -> list[Path]:
+    """Unlike `rglob`, this follows links and stops at a folder that it cannot list: either may hold a failure."""
+
+    def refuse(error: OSError) -> None:
+        raise AscendError(f"{error.filename}: {error.strerror}")
+
+    if not folder.is_dir():
+        raise AscendError(f"{folder}: no such folder")
+    found = []
+    seen = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        place = os.path.realpath(parent)
+        if place in seen:
+            folders.clear()
+        elif REPORT in files:
+            found.append(Path(parent, REPORT))
+        seen.add(place)
+    if not found:
+        raise AscendError(f"{folder}: no {REPORT} in or under this folder")
+    return sorted(found)
+
+
+def _run_key(path: Path, run: Json) -> tuple[str, str]:
+    return run.get("started", ""), run.get("id") or str(path)
+
+
+def _joined(parts: Sequence[Json]) -> Json:
+    """An archive files each operator of a run apart."""
+    results = {result["id"]: result for part in parts for result in part["results"]}
+    return report_of(parts[0]["run"], results.values())
+
+
 def archived_runs(folder: Path) -> list[Json]:
-    """The runs under a folder, oldest first. An archive files each operator apart, so those are joined."""
+    """The runs under a folder, oldest first."""
     parts: dict[tuple[str, str], list[Json]] = {}
-    for path in sorted(folder.rglob(REPORT)):
+    for path in _report_files(folder):
         report = read_file(path)
-        parts.setdefault((report["run"].get("started", ""), report["run"].get("id") or str(path)), []).append(report)
-    if not parts:
-        raise AscendError(
-            f"{folder}: no {REPORT} in or under this folder" if folder.is_dir() else f"{folder}: no such folder"
-        )
-    joined = (
-        [run[0]["run"], {x["id"]: x for part in run for x in part["results"]}] for _, run in sorted(parts.items())
-    )
-    return sorted((report_of(run, results.values()) for run, results in joined), key=_start_time)
+        parts.setdefault(_run_key(path, report["run"]), []).append(report)
+    return sorted((_joined(parts[key]) for key in sorted(parts)), key=_start_time)
+
+
+def runs_under(folder: Path) -> dict[Path, Json]:
+    """Every run under a folder, by its first file. Only an archive's pieces are joined."""
+    first_files: dict[tuple[str, str], Path] = {}
+    parts: dict[Path, list[Json]] = {}
+    for path in _report_files(folder):
+        report = read_file(path)
+        run = report["run"]
+        first = first_files.setdefault(_run_key(path, run), path) if is_archived(path, run) else path
+        parts.setdefault(first, []).append(report)
+    return {path: _joined(reports) for path, reports in parts.items()}
 
 
 def _start_time(report: Json) -> float:
@@ -85,7 +124,14 @@ def _start_time(report: Json) -> float:
 
 
 def read_report(path: Path) -> Json:
-    """From a file or its folder. Any other folder gives the latest run archived under it."""
+    """From a file or its folder. An archive gives its latest run."""
     if not path.is_dir():
         return read_file(path)
-    return read_file(path / REPORT) if (path / REPORT).exists() else archived_runs(path)[-1]
+    if (path / REPORT).exists():
+        return read_file(path / REPORT)
+    runs = runs_under(path)
+    if len(runs) > 1 and not all(is_archived(file, report["run"]) for file, report in runs.items()):
+        raise AscendError(
+            f"{path} holds {len(runs)} reports and is not an archive; name one, or join them with 'ascendop merge'"
+        )
+    return sorted(runs.values(), key=_start_time)[-1]
