@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..functions import locate
 from ..model import AscendError, Role, Shape, TensorSpec
-from ..tensors.dtypes import dtype_named, dtype_of
-from ..tensors.files import describes_itself, read_described, split_key
+from ..tensors.dtypes import dtype_named
+from ..tensors.files import describes_itself, open_described, split_key
 from ..tensors.layouts import format_named
 
 SYNTAX = "PATH[:DTYPE][:SHAPE][:FORMAT][:T]"
@@ -75,10 +75,10 @@ def describe(argument: TensorArgument, name: str, role: Role, shape: Shape | Non
     """The tensor's description, from the argument, then the `shape` expected of it, then the file itself."""
     dtype, shape = argument.dtype, shape if argument.shape is None else argument.shape
     if describes_itself(argument.path) and (dtype is None or shape is None):
-        array = read_described(argument.path, name, [Path.cwd()], "inputs")
-        dtype = dtype or dtype_of(array).name
+        with open_described(argument.path, name, [Path.cwd()], "inputs") as stored:
+            dtype = dtype or stored.dtype.name
         if shape is None and argument.format in (None, "ND"):
-            shape = (*array.shape[:-2], *array.shape[-2:][::-1]) if argument.transposed else array.shape
+            shape = (*stored.shape[:-2], *stored.shape[-2:][::-1]) if argument.transposed else stored.shape
     if dtype is None or shape is None:
         missing = "dtype" if dtype is None else "logical shape"
         raise AscendError(f"{argument.path} needs its {missing}, as in {argument.path}:float16:1024x1234")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
-import zipfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,32 +15,21 @@ from ..functions import locate
 from ..model import AscendError, TensorSpec
 from ..text.wording import shape_text, suggestion
 from .arrays import as_array, octets_of
-from .dtypes import DTYPES, Array, dtype_named, dtype_of
+from .dtypes import Array, dtype_named, dtype_of
 from .layouts import stored_shape, to_logical, to_stored
+from .numpy_files import open_npy, open_npz
 from .rounding import cast, widen
-from .torch_files import TorchArchive
-
-Choose = Callable[[Collection[str]], str]
+from .stored import Choose, Stored, read_array
+from .torch_files import open_pt
 
 _SAFETENSORS_PREFIXES = (("F8_E4M3", "float8_e4m3fn"), ("F8_", "float8_"), ("I", "int"), ("U", "uint"))
 
 
-def _read_npy(path: Path, choose: Choose) -> Array:
-    # Mapping checks the header against the file's length before anything is allocated.
-    return np.array(np.lib.format.open_memmap(path, mode="r"))
-
-
-def _read_npz(path: Path, choose: Choose) -> Array:
-    with zipfile.ZipFile(path) as archive:
-        key = choose([name.removesuffix(".npy") for name in archive.namelist()])
-        with archive.open(f"{key}.npy") as stream:
-            return np.lib.format.read_array(stream, allow_pickle=False)
-
-
-def _read_safetensors(path: Path, choose: Choose) -> Array:
+@contextlib.contextmanager
+def _open_safetensors(path: Path, choose: Choose) -> Iterator[Stored]:
     with path.open("rb") as stream:
-        length, size = int.from_bytes(stream.read(8), "little"), path.stat().st_size
-        if length > size:
+        length = int.from_bytes(stream.read(8), "little")
+        if length > path.stat().st_size:
             raise AscendError("its header is longer than the file")
         header = json.loads(stream.read(length))
         entry = header[choose([key for key in header if key != "__metadata__"])]
@@ -48,25 +37,21 @@ def _read_safetensors(path: Path, choose: Choose) -> Array:
         name = entry["dtype"]
         for prefix, spelled in _SAFETENSORS_PREFIXES:
             name = spelled + name.removeprefix(prefix) if name.startswith(prefix) else name
+        dtype = dtype_named(name)
+        shape = tuple(entry["shape"])
+        stored = Stored(shape, dtype, lambda: read_array(stream, dtype.numpy, math.prod(shape)).reshape(shape))
+        if start < 0 or stop - start != math.prod(shape) * dtype.itemsize:
+            raise AscendError("its offsets do not match its shape")
         stream.seek(8 + length + start)
-        octets = np.fromfile(stream, np.uint8, min(stop - start, size))
-    return octets.view(dtype_named(name).numpy).reshape(entry["shape"])
-
-
-def _read_pt(path: Path, choose: Choose) -> Array:
-    if not zipfile.is_zipfile(path):
-        raise AscendError("it is not in torch.save's zip format, and tensor files are never unpickled")
-    with zipfile.ZipFile(path) as archive:
-        tensors = TorchArchive(archive)
-        return tensors.read(choose(tensors.views))
+        yield stored
 
 
 _READERS = {
-    ".npy": _read_npy,
-    ".npz": _read_npz,
-    ".safetensors": _read_safetensors,
-    ".pt": _read_pt,
-    ".pth": _read_pt,
+    ".npy": open_npy,
+    ".npz": open_npz,
+    ".safetensors": _open_safetensors,
+    ".pt": open_pt,
+    ".pth": open_pt,
 }
 
 
@@ -80,21 +65,24 @@ def describes_itself(address: str) -> bool:
     return Path(split_key(address)[0]).suffix.lower() in _READERS
 
 
-def read_described(address: str, name: str, bases: Sequence[Path], stage: str) -> Array:
-    """A tensor from a file that has its own shape and dtype. NumPy saves bfloat16 as two void bytes."""
+@contextlib.contextmanager
+def open_described(address: str, name: str, bases: Sequence[Path], stage: str) -> Iterator[Stored]:
+    """A tensor in a file that has its own shape and dtype. Nothing is unpacked until it is loaded."""
     file, key = split_key(address)
     path = locate(file, bases, stage)
 
-    def choose(keys: Collection[str]) -> str:
-        wanted = key or (next(iter(keys)) if len(keys) == 1 else name)
+    def choose(keys: Collection[str], outermost: Collection[str] = ()) -> str:
+        candidates = outermost or keys
+        is_named = any(f"{known}.".startswith(f"{name}.") for known in keys)
+        is_lone = len(keys) == 1 or (len(candidates) == 1 and not is_named)
+        wanted = key or (next(iter(candidates)) if is_lone else name)
         if wanted not in keys:
             raise AscendError(f"it has no tensor {wanted!r}; name one as {file}#KEY. {suggestion(wanted, keys)}")
         return wanted
 
     try:
-        array = _READERS[path.suffix.lower()](path, choose)
-        is_void_pair = array.dtype.kind == "V" and array.dtype.name == "void16"
-        return array.view(DTYPES["bfloat16"].numpy) if is_void_pair else as_array(array, "its content")
+        with _READERS[path.suffix.lower()](path, choose) as stored:
+            yield stored
     except Exception as error:  # A damaged file can make these readers raise nearly anything.
         cause = str(error) if isinstance(error, AscendError) else f"{type(error).__name__}: {error}"
         raise AscendError(f"{file} cannot be read as {path.suffix}: {cause}", stage) from None
@@ -156,16 +144,16 @@ def read_tensor(address: str, spec: TensorSpec, bases: Sequence[Path], stage: st
     """The logical tensor in a file. With `any_dtype`, a file that describes itself keeps its precision."""
     if not describes_itself(address):
         return to_logical(_read_raw(address, spec, bases, stage), spec)
-    array = read_described(address, spec.name, bases, stage)
+    shape = stored_shape(spec)
+    as_stored = (shape, (math.prod(shape),))
+    with open_described(address, spec.name, bases, stage) as stored:
+        array = as_array(stored.load(), "its content") if stored.shape in (*as_stored, spec.shape) else None
+    if array is None:
+        found = shape_text(stored.shape)
+        raise AscendError(f"{address} has shape {found}; expected {shape_text(shape)} for {spec.name!r}", stage)
     if not (any_dtype and dtype_of(array).is_float):
         array = _convert_exactly(array, spec, address, stage)
-    shape = stored_shape(spec)
-    if array.shape in (shape, (math.prod(shape),)):
-        return to_logical(array.reshape(shape), spec)
-    if array.shape == spec.shape:
-        return array
-    found, expected = shape_text(array.shape), shape_text(shape)
-    raise AscendError(f"{address} has shape {found}; expected {expected} for {spec.name!r}", stage)
+    return to_logical(array.reshape(shape), spec) if array.shape in as_stored else array
 
 
 def write_raw(path: Path, stored: Array) -> None:
