@@ -51,6 +51,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("ascend_archive_dir", "where --ascend-archive keeps runs", default="reports/archive")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """This early, since a misspelt option or a broken conftest.py ends the run before it is configured."""
+    if getattr(early_config.known_args_namespace, "ascend_cases", None) or early_config.getini("ascend_cases"):
+        early_config.add_cleanup(lambda: _retire(early_config))
+
+
+def _retire(config: pytest.Config) -> None:
+    from .stale import retire_unless_started
+
+    retire_unless_started(config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     if (config.getoption("ascend_cases") or config.getini("ascend_cases")) and not config.getoption("help"):
         from .activate import activate

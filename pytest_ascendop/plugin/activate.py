@@ -12,6 +12,7 @@ from .collection import Collection
 from .options import Options, read_options
 from .recording import Recording
 from .running import Running
+from .stale import is_inquiry
 from .workers import Workers
 
 _MARKERS = {
@@ -50,6 +51,6 @@ def activate(config: pytest.Config) -> None:
     collection = Collection(config, options)
     config.pluginmanager.register(collection, "ascend-collection")
     config.pluginmanager.register(Running(config, options, collection), "ascend-running")
-    if worker is None and not config.getoption("collectonly"):
+    if worker is None and not config.getoption("collectonly") and not is_inquiry(config):
         config.pluginmanager.register(Workers(config, options.devices), "ascend-workers")
         config.pluginmanager.register(Recording(config, options, collection), "ascend-recording")

@@ -19,6 +19,7 @@ from ..runner.prepare import parse_kernel_option
 from ..text.wording import suggestion
 from ..verdict.rules import parse_rule
 from . import ini_name
+from .stale import report_folder
 
 T = TypeVar("T")
 
@@ -120,7 +121,7 @@ def read_options(config: pytest.Config) -> Options:
     )
     return Options(
         settings=settings,
-        report=path("report") or root / "reports/latest",
+        report=report_folder(config),
         rule=read("rule", _rule),
         kernels=read("kernel", kernels, {}),
         bundled=read("bundled", _bundled, []),

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import shutil
-import signal
 import tempfile
-import threading
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pytest
 
@@ -18,21 +18,20 @@ from ..reports.diff import diff_reports, has_regression
 from ..reports.diff_views import diff_text
 from ..reports.environment import new_run
 from ..reports.read import read_report
-from ..reports.write import Recorder, write_report
+from ..reports.write import Recorder, claimed, write_report
 from ..text.strict_json import one_line
 from ..text.wording import relative, slug, suggestion
 from .collection import Collection
+from .native_exit import guard_exit
 from .options import Options
 from .running import FAILURES
+from .stale import STARTED
 from .summary import summary_lines
+from .watchdog import Watchdog
 
-
-def _interrupt(number: int, frame: object) -> NoReturn:
-    raise KeyboardInterrupt("terminated by SIGTERM")
-
-
-def _restore_sigterm() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+_STDERR = 2
+_WORKER_DIED = "the xdist worker died while it ran this case; --ascend-isolate keeps what the kernel printed"
+_EXITED = "native code called exit(), which ended the run; with --ascend-isolate that costs one case"
 
 
 class Recording:
@@ -44,11 +43,18 @@ class Recording:
         self._problems: list[str] = []
         self._lines: list[tuple[str, bool]] = []
         self._was_interrupted = False
+        self._running: str | None = None
+        self._crashed: set[str] = set()
+        self._watchdog: Watchdog | None = None
         try:
             # Read first, since the baseline may be the very report that this run replaces.
             self._baseline = read_report(options.baseline) if options.baseline else None
         except AscendError as error:
             raise pytest.UsageError(f"--ascend-baseline: {error}") from None
+        if self._baseline and not self._baseline["run"]["complete"] and not self._baseline["results"]:
+            raise pytest.UsageError(
+                "--ascend-baseline: that run ended before it found a case, so nothing could regress"
+            )
 
     def _shown(self, path: Path) -> str:
         here = self._config.invocation_params.dir
@@ -58,16 +64,50 @@ class Recording:
         run, shard = new_run(self._config.rootpath), self._options.shard
         if shard:
             run["shard"] = {"index": shard[0], "count": shard[1], "suite": None}
+        self._config.stash[STARTED] = True
+        held = contextlib.ExitStack()
+        self._config.add_cleanup(held.close)
         try:
+            held.enter_context(claimed(self._options.report))
             self._recorder = Recorder(self._options.report, run)
+        except BlockingIOError:
+            raise pytest.UsageError(
+                f"--ascend-report: another run is writing to {self._shown(self._options.report)}. "
+                "Wait for it, or give this one its own --ascend-report=DIR"
+            ) from None
         except OSError as error:
             raise pytest.UsageError(
                 f"--ascend-report: cannot write to {self._shown(self._options.report)}: {error.strerror}. "
                 "No case ran; any report there is an older one"
             ) from None
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, _interrupt)
-            self._config.add_cleanup(_restore_sigterm)
+        self._watchdog = Watchdog(self._options.report)
+        held.callback(self._watchdog.close)
+        # A copy, since pytest captures the descriptor itself while a case runs.
+        terminal = os.dup(_STDERR)
+        held.callback(os.close, terminal)
+        held.callback(guard_exit(lambda: self._on_exit(terminal)))
+
+    def _on_exit(self, terminal: int) -> None:
+        assert self._recorder is not None
+        where = f" in {self._running}" if self._running else ""
+        os.write(terminal, f"\nascend{where}: {_EXITED}\n".encode(errors="backslashreplace"))
+        if self._running in self._planned:
+            self._record_crash(self._running, _EXITED)
+        report = self._recorder.report()
+        report["run"].update(complete=False, problems=[_EXITED])
+        self._save(self._recorder, report)
+
+    def _record_crash(self, nodeid: str, message: str) -> None:
+        assert self._recorder is not None
+        row = {**self._planned[nodeid], "status": "error", "stage": "crash", "message": message}
+        self._recorder.record(row["id"], "error", one_line(row))
+        self._crashed.add(nodeid)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._running = nodeid
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._running = None
 
     def _adopt(self, plan: Json) -> None:
         assert self._recorder is not None
@@ -95,11 +135,11 @@ class Recording:
             self._adopt(json.loads(plan))
         if result := vars(report).pop("ascend_result", None):
             case_id, status, line = result
-            self._recorder.record(case_id.encode().decode("unicode_escape"), status, line)
+            # Some of xdist's modes run a crashed case again, and a pass then does not undo the crash.
+            if report.nodeid not in self._crashed:
+                self._recorder.record(case_id.encode().decode("unicode_escape"), status, line)
         elif str(report.when) == "???" and report.nodeid in self._planned:
-            message = "the xdist worker died while it ran this case; --ascend-isolate keeps what the kernel printed"
-            row = {**self._planned[report.nodeid], "status": "error", "stage": "crash", "message": message}
-            self._recorder.record(row["id"], "error", one_line(row))
+            self._record_crash(report.nodeid, _WORKER_DIED)
 
     def pytest_keyboard_interrupt(self) -> None:
         self._was_interrupted = True
@@ -148,7 +188,11 @@ class Recording:
         self._lines.append((f"against the baseline:\n{diff_text(changes)}", has_regression(changes)))
         return has_regression(changes)
 
+    # Before xdist, which waits for a stuck worker for longer than whoever sent SIGTERM may.
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if self._watchdog is not None:
+            self._watchdog.stand_down()
         if self._recorder is None:
             return
         report = self._recorder.report()
@@ -166,12 +210,14 @@ class Recording:
         self._lines += summary_lines(report)
         self._prune_failures(results)
         self._save(self._recorder, report)
-        has_failed = self._regressed(report) or bool(self._problems)
+        has_failed = self._regressed(report) or bool(self._problems or summary["failed"] or summary["error"])
         self._lines += [(problem, True) for problem in dict.fromkeys(self._problems)]
         if session.exitstatus == pytest.ExitCode.OK and has_failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         elif session.exitstatus == pytest.ExitCode.OK and summary["total"] == summary["skipped"] + summary["not_run"]:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+        elif session.exitstatus == pytest.ExitCode.OK and not report["run"]["complete"]:
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("ascend")

@@ -23,6 +23,7 @@ from .options import Options
 
 FAILURES, FOUND = "failures", "found"
 _MAX_FAILURE_FOLDERS = 50
+_NO_XFAIL = 'xfail would excuse any failure, so it does not apply to a case. Name the failure with "expect".'
 _RESULT = pytest.StashKey[Result]()
 
 
@@ -101,6 +102,10 @@ class Running:
         result = item.stash.get(_RESULT, None)
         if result is not None:
             del item.stash[_RESULT]
+            if result.status in ("failed", "error") and hasattr(report, "wasxfail"):
+                del report.wasxfail
+                report.outcome = "failed"
+                report.sections.append(("xfail", _NO_XFAIL))
         elif report.skipped:
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
             result = unstarted(item.case, "skipped", reason)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
+import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..model import Json
@@ -16,6 +18,7 @@ from .document import json_text, report_of, report_text, summarise
 from .html_report import report_html
 
 REPORT, JOURNAL = "report.json", "report.journal"
+_FILES = (REPORT, "report.csv", "report.html", JOURNAL)
 _REFRESH_SHARE, _REFRESH_GRACE = 0.02, 0.05
 
 
@@ -24,6 +27,32 @@ def write_report(folder: Path, report: Json, *, html: bool = True) -> None:
     save_csv(folder / "report.csv", report_csv(report["results"]))
     if html:
         write_atomically(folder / "report.html", report_html(report))
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Holds a folder for one run, or raises BlockingIOError. The lock goes with the process, so none is left stale."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass  # A file system without locks can still hold a report.
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def set_aside(folder: Path) -> None:
+    """Renames a report, so that it is neither taken for the latest nor lost."""
+    if (folder / REPORT).exists():
+        with claimed(folder):
+            for name in _FILES:
+                with contextlib.suppress(FileNotFoundError):
+                    (folder / name).replace(folder / f"{name}.old")
 
 
 class Recorder:
@@ -39,7 +68,7 @@ class Recorder:
         self._rows: dict[str, tuple[str, str]] = {}
         self._started, self._spent = time.monotonic(), 0.0
         folder.mkdir(parents=True, exist_ok=True)
-        for name in (REPORT, "report.csv", "report.html", JOURNAL):
+        for name in _FILES:
             (folder / name).unlink(missing_ok=True)
         self._write()
         self._journal = (folder / JOURNAL).open("ab", buffering=0)
