@@ -24,6 +24,8 @@ from .placeholders import fill, names_in, values_of
 from .processes import ProcessError, run_process
 from .spec import KernelRun, Request, check_names
 
+_VISIBLE_CARDS = "ASCEND_RT_VISIBLE_DEVICES"
+
 
 def tensor_paths(case: Case, options: Mapping[str, Any]) -> dict[str, str]:
     """Each tensor's file, relative to the working folder."""
@@ -126,6 +128,17 @@ def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env
     return KernelRun(outputs, {}, changed_inputs(case, stored, after), digest="+".join(filter(None, digests)), log=log)
 
 
+def _physical_card(index: int, visible: str | None) -> str:
+    """The card that torch would mean by `index`: it counts within the cards that this process was given."""
+    if visible is None:
+        return str(index)
+    cards = visible.replace(",", " ").split()
+    if index >= len(cards):
+        problem = f"there is no card {index}: cards count from 0 within {_VISIBLE_CARDS}, which is {visible!r}"
+        raise AscendError(f"--ascend-devices: {problem}", "device")
+    return cards[index]
+
+
 def run_command(request: Request) -> KernelRun:
     case, options = request.case, request.kernel.options
     refuse_unused(case.attrs, names_in(options), request.reference_takes)
@@ -136,7 +149,7 @@ def run_command(request: Request) -> KernelRun:
         values["build"] = str(private_folder(key))
     env = {**os.environ, **{name: fill(value, values) for name, value in options.get("env", {}).items()}}
     if request.settings.device is not None:
-        env["ASCEND_RT_VISIBLE_DEVICES"] = str(request.settings.device)
+        env[_VISIBLE_CARDS] = _physical_card(request.settings.device, os.environ.get(_VISIBLE_CARDS))
     bases = case.bases
     holding: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if "build" in options:
