@@ -20,7 +20,7 @@ from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, T
 from .runner.prepare import reference_named
 from .tensors.arrays import as_array, is_tensor
 from .tensors.dtypes import Array, as_dtype, dtype_of
-from .tensors.layouts import format_named, stored_shape, to_logical, to_stored
+from .tensors.layouts import check_c0, format_named, stored_shape, to_logical, to_stored
 from .text.wording import shape_text
 from .verdict.declare import declaration_of
 from .verdict.judge import Judge
@@ -127,27 +127,40 @@ def emulate(
     return result
 
 
-def _layout(array: Array, shape: Sequence[int], format: str, transposed: bool, role: Role) -> TensorSpec:
+def _layout(
+    array: Array, shape: Sequence[int], format: str, transposed: bool, role: Role, c0: int | None
+) -> TensorSpec:
     if role not in ("input", "output"):
         raise AscendError(f"role is {role!r}; expected 'input' or 'output'")
-    return TensorSpec("array", tuple(shape), dtype_of(array).name, role, format_named(format), transposed)
+    spec = TensorSpec("array", tuple(shape), dtype_of(array).name, role, format_named(format), transposed, c0=c0)
+    check_c0(spec)
+    return spec
 
 
-def to_format(array: Any, format: str, *, transposed: bool = False, role: Role = "input") -> Array:
+def to_format(
+    array: Any, format: str, *, transposed: bool = False, role: Role = "input", c0: int | None = None
+) -> Array:
     """A logical array as it is stored in `format`, padded with zeros.
 
-    `role` matters for 4-byte types in NZ, whose fractals are 8 wide as inputs and 16 wide as outputs.
+    `role` matters for 4-byte types in NZ, whose fractals are 8 wide as inputs and 16 wide as outputs,
+    unless `c0` gives the width.
     """
     logical = as_array(array, "the array")
-    return to_stored(logical, _layout(logical, logical.shape, format, transposed, role))
+    return to_stored(logical, _layout(logical, logical.shape, format, transposed, role, c0))
 
 
 def from_format(
-    stored: Any, format: str, shape: Sequence[int], *, transposed: bool = False, role: Role = "input"
+    stored: Any,
+    format: str,
+    shape: Sequence[int],
+    *,
+    transposed: bool = False,
+    role: Role = "input",
+    c0: int | None = None,
 ) -> Array:
-    """The logical array of `shape`, from its stored form. A flat array needs `role`; a shaped one shows it."""
+    """The logical array of `shape`, from its stored form. A flat array needs `role` or `c0`; a shaped one shows it."""
     array = as_array(stored, "the array")
-    spec = _layout(array, shape, format, transposed, role)
+    spec = _layout(array, shape, format, transposed, role, c0)
     for reading in (spec, replace(spec, role="output"), replace(spec, role="input")):
         if array.shape == stored_shape(reading):
             return to_logical(array, reading)

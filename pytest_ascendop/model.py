@@ -54,6 +54,8 @@ class TensorSpec:
     sizes: tuple[int | str, ...] = ()
     data: Mapping[str, Any] | None = None
     rule: Any = None
+    c0: int | None = None
+    """The width of an NZ fractal, where the case chooses it."""
 
 
 @dataclass(frozen=True)

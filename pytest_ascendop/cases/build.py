@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Json, Role, TensorSpec
 from ..tensors.dtypes import dtype_named
-from ..tensors.layouts import format_named, stored_shape
+from ..tensors.layouts import check_c0, format_named, stored_shape
 from .expressions import evaluate
 from .ranges import size_ranges
 
@@ -50,6 +50,10 @@ def _tensor(name: str, entry: Json, role: Role, case: Case) -> TensorSpec:
     sizes = tuple(size if isinstance(size, str) else int(size) for size in entry["shape"])
     transposed = entry.get("transposed", False)
     spec = TensorSpec(name, (), dtype, role, layout, transposed, sizes, entry.get("data"), entry.get("rule"))
+    if "c0" in entry:
+        spec = replace(spec, c0=int(entry["c0"]))
+    with in_field(f"{field}.c0"):
+        check_c0(spec)
     return _sized(spec, case.dims)
 
 

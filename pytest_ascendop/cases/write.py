@@ -27,6 +27,7 @@ _DEFAULTS = {field.name: field.default for field in fields(Case)}
 def _tensor_entry(spec: TensorSpec) -> Json:
     optional = {
         "format": spec.format != "ND" and spec.format,
+        "c0": spec.format == "NZ" and spec.c0,
         "transposed": spec.transposed,
         "data": spec.data,
         "rule": spec.rule,

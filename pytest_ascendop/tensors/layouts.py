@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import get_args
+
 import numpy as np
 
-from ..model import AscendError, Shape, TensorSpec
+from ..model import AscendError, Role, Shape, TensorSpec
 from ..text.wording import shape_text, suggestion
 from .arrays import ceil_div, ceil_to
 from .dtypes import Array, dtype_named
@@ -23,9 +26,21 @@ def format_named(name: str) -> str:
 
 
 def fractal_width(spec: TensorSpec) -> int:
-    """C0: 32 bytes of elements, except that the Cube writes 4-byte outputs 16 to a row."""
+    """C0: by default 32 bytes of elements, except that the Cube writes 4-byte outputs 16 to a row."""
+    if spec.c0 is not None:
+        return spec.c0
     itemsize = dtype_named(spec.dtype).itemsize
     return FRACTAL if spec.role == "output" and itemsize == 4 else BLOCK_BYTES // itemsize
+
+
+def check_c0(spec: TensorSpec) -> None:
+    if spec.c0 is None:
+        return
+    if spec.format != "NZ":
+        raise AscendError(f"only NZ has a c0, and the format is {spec.format}")
+    widths = sorted({fractal_width(replace(spec, c0=None, role=role)) for role in get_args(Role)})
+    if spec.c0 not in widths:
+        raise AscendError(f"c0 is {spec.c0!r}; expected {' or '.join(map(str, widths))} for {spec.dtype}")
 
 
 def matrix_shape(spec: TensorSpec) -> Shape:
