@@ -33,3 +33,18 @@ def test_a_case_reads_and_writes_sixteen_wide_files(project):
     assert "inputs.x.c0" in run.results["odd"]["message"]
     assert project.ascendop("gen", "cases/m.json", "-o", "trip").code == 0
     assert json.loads((project.root / "trip/case.json").read_text())["cases"][0]["inputs"]["a"]["c0"] == 16
+
+
+def test_msopst_inputs_keep_their_width(project):
+    plain = {"format": "ND", "type": "float", "shape": [32, 48]}
+    x = {**plain, "format": "FRACTAL_NZ", "shape": [3, 2, 16, 16], "ori_format": "ND", "ori_shape": [32, 48]}
+    entry = {
+        "case_name": "c",
+        "op": "Twice",
+        "input_desc": [{"name": "x", **x}],
+        "output_desc": [{"name": "y", **plain}],
+    }
+    project.write("st.json", [entry])
+    done = project.ascendop("import", "st.json", "-o", "out.json")
+    assert done.code == 0, done.text
+    assert '"c0": 16' in (project.root / "out.json").read_text()

@@ -9,7 +9,7 @@ from typing import get_args
 
 from ...model import AscendError, Json, Role, Shape, TensorSpec
 from ...tensors.dtypes import dtype_named
-from ...tensors.layouts import stored_shape
+from ...tensors.layouts import FRACTAL, stored_shape
 from ...text.wording import brief, shape_text
 from .foreign import Foreign, Tensor
 
@@ -91,11 +91,15 @@ def _bind(dims: dict[str, int], name: str, letters: str, shape: Shape) -> None:
 
 
 def _entry_of(spec: TensorSpec, tensor: Tensor, letters: str | None) -> Json:
+    if spec.format == "NZ" and dtype_named(spec.dtype).itemsize == 4 and tensor.stored != stored_shape(spec):
+        wide = replace(spec, c0=FRACTAL)
+        spec = wide if tensor.stored == stored_shape(wide) else spec
     if tensor.stored is not None and spec.format == "NZ" and tensor.stored != stored_shape(spec):
         found, wanted = shape_text(tensor.stored), shape_text(stored_shape(spec))
         raise AscendError(f"{spec.name} is stored as {found}, but {shape_text(spec.shape)} in NZ is {wanted}")
     optional = {
         "format": spec.format == "NZ" and "NZ",
+        "c0": spec.c0,
         "transposed": spec.transposed,
         "data": tensor.data,
         "rule": tensor.rule,
