@@ -12,7 +12,7 @@ from typing import Any
 from .assess import assess
 from .calling import accepted_names, call, refuse_unused, without_lists
 from .emulator.operator import operator_of
-from .emulator.socs import soc_named
+from .emulator.socs import overflow_of
 from .emulator.tiling import parse_tiling
 from .functions import Function, load_function
 from .kernels.spec import KernelRun, resolve_kernel
@@ -69,7 +69,7 @@ def verify(
     outputs = _outputs(actual, function)
     given = without_lists({**inputs, "": list(actual.values()) if isinstance(actual, Mapping) else actual})
     oracle = Oracle(function, arrays, attrs, list(outputs), torch_in_use=any(map(is_tensor, given.values())))
-    judge = Judge(oracle, parse_rule(rule), soc_named(soc).overflow)
+    judge = Judge(oracle, parse_rule(rule), overflow_of(soc))
     return assess(judge, KernelRun(outputs), parse_tiling(tiling or {}))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -9,6 +10,8 @@ from typing import Literal
 
 from ..model import AscendError
 from ..text.wording import suggestion
+
+Overflow = Literal["ieee", "saturate", "either"]
 
 _FLOATS = ("float32", "float16", "bfloat16")
 
@@ -38,7 +41,7 @@ class Soc:
     l1: int
     ub: int
     bias_table: int | None
-    overflow: Literal["ieee", "saturate", "either"]
+    overflow: Overflow
     matmuls: Mapping[tuple[str, str], tuple[str, ...]] = field(hash=False)
     l0a: int = 65536
     l0b: int = 65536
@@ -83,16 +86,50 @@ SOCS = {
 _FAMILIES = {"A2": "910B3", "A3": "910_9391", "310P": "310P3", "310B": "310B1", "910_93": "910_9391"}
 
 
-@cache
-def soc_named(spec: str) -> Soc:
+# The other chips that torch_npu knows. Judging a real kernel needs only the overflow mode.
+_UNMODELLED: Mapping[str, Overflow] = {
+    "Ascend910_9363": "ieee",
+    "Ascend950": "ieee",
+    **{f"Ascend310P{n}": "saturate" for n in (2, 4, 5, 7)},
+    **{f"Ascend910{model}": "saturate" for model in ("PremiumA", "ProA", "ProB")},
+}
+_BY_CAPITALS = {name.upper(): name for name in (*SOCS, *_UNMODELLED)}
+# The 950 has many models, such as 950PR_9599, and was first called 910_95.
+_ANY_950 = re.compile(r"(950|910_95)\w*")
+
+
+def _listed_name(spec: str) -> str | None:
+    bare = spec.partition(":")[0].strip().upper().removeprefix("ASCEND").strip()
+    if _ANY_950.fullmatch(bare):
+        return "Ascend950"
+    return _BY_CAPITALS.get("ASCEND" + _FAMILIES.get(bare, bare))
+
+
+def is_known_soc(spec: str) -> bool:
+    return _listed_name(spec) is not None
+
+
+def overflow_of(spec: str) -> Overflow:
     """From a chip's or a family's name, optionally followed by ':saturate' or ':ieee'."""
     name, _, mode = spec.partition(":")
-    bare = name.strip().upper().removeprefix("ASCEND").strip()
-    soc = SOCS.get("Ascend" + _FAMILIES.get(bare, bare))
-    if soc is None:
-        raise AscendError(f"unknown soc {name!r}; {suggestion(name, [*SOCS, *_FAMILIES])}")
+    listed = _listed_name(name)
+    if listed is None:
+        raise AscendError(f"unknown soc {name!r}; {suggestion(name, [*SOCS, *_UNMODELLED, *_FAMILIES])}")
     if mode not in ("", "saturate", "ieee"):
         raise AscendError(f"soc {spec!r}: unknown overflow mode; {suggestion(mode, ['saturate', 'ieee'])}")
-    if mode == "ieee" and soc.overflow == "saturate":
-        raise AscendError(f"soc {spec!r}: {soc} can only saturate")
-    return replace(soc, overflow="ieee" if mode == "ieee" else "saturate") if mode else soc
+    default = SOCS[listed].overflow if listed in SOCS else _UNMODELLED[listed]
+    if mode == "ieee" and default == "saturate":
+        raise AscendError(f"soc {spec!r}: {SOCS.get(listed, listed)} can only saturate")
+    if not mode:
+        return default
+    return "ieee" if mode == "ieee" else "saturate"
+
+
+@cache
+def soc_named(spec: str) -> Soc:
+    """The model of a chip that is named as for `overflow_of`."""
+    overflow = overflow_of(spec)
+    soc = SOCS.get(_listed_name(spec) or "")
+    if soc is None:
+        raise AscendError(f"soc {spec!r}: the emulator and the tiling checks have no model of this chip")
+    return replace(soc, overflow=overflow)

@@ -11,7 +11,7 @@ from typing import Any
 from ..cases.build import in_field
 from ..cases.write import Mover
 from ..emulator.faults import parse_fault
-from ..emulator.socs import Soc, soc_named
+from ..emulator.socs import overflow_of, soc_named
 from ..emulator.template import parse_template
 from ..emulator.tiling import parse_tiling
 from ..functions import BUNDLED, Function, bundled_operators, find, load_function, locate, split_spec
@@ -69,7 +69,6 @@ class Prepared:
     """A function's address, or None where the case has golden files."""
     rule: Rule
     output_rules: Mapping[str, Rule]
-    soc: Soc
     torch_in_use: bool
     """The kernel is a torch one, so a reference that refuses arrays may be given tensors."""
 
@@ -113,7 +112,7 @@ class Prepared:
             if (shape := given[name].shape) != spec.shape:
                 problem = f"declared {shape_text(spec.shape)}, but the reference gives {shape_text(shape)}"
                 raise AscendError(f"outputs.{name}.shape: {problem}", "reference")
-        return Judge(oracle, self.rule, self.soc.overflow, self.output_rules)
+        return Judge(oracle, self.rule, overflow_of(self.case.soc), self.output_rules)
 
 
 def _located(address: str, bases: Sequence[Path]) -> str:
@@ -138,7 +137,10 @@ def reference_of(case: Case) -> str | None:
 
 
 def prepare(case: Case) -> Prepared:
-    kernel, soc = resolve_kernel(case.kernel, case), soc_named(case.soc)
+    kernel = resolve_kernel(case.kernel, case)
+    # Checked now, so that a chip we lack is never taken for the kernel's own refusal.
+    check_soc = soc_named if kernel.kind == "emulator" else overflow_of
+    check_soc(case.soc)
     parse_template(case.template)
     if parse_fault(case.fault).name and kernel.kind != "emulator":
         raise AscendError(f"fault: only the emulator can commit one, and the kernel is a {kernel.kind}")
@@ -148,7 +150,7 @@ def prepare(case: Case) -> Prepared:
     rule = (Rule() if reference else GOLDEN_RULE) if case.rule is None else parse_rule(case.rule)
     output_rules = {name: parse_rule(spec.rule) for name, spec in case.outputs.items() if spec.rule is not None}
     case = replace(case, tiling=parse_tiling(case.tiling)) if case.tiling else case
-    return Prepared(case, kernel, benchmark, reference, rule, output_rules, soc, names_torch(case.kernel))
+    return Prepared(case, kernel, benchmark, reference, rule, output_rules, names_torch(case.kernel))
 
 
 def prepare_without_kernel(case: Case) -> Prepared:
