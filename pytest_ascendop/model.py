@@ -77,6 +77,8 @@ class Case:
     rule: Any = None
     expect: Any = "pass"
     soc: str = DEFAULT_SOC
+    names_soc: bool = False
+    """Whether `soc` was chosen. The default gives way to the chip of a real device."""
     tiling: Mapping[str, int] = field(default_factory=dict)
     template: Any = None
     fault: Any = None

@@ -234,23 +234,6 @@ def test_a_golden_file_exempts_no_element_and_says_so(project):
     assert "no inputs to measure a float limit from" in run.results["g"]["notes"][0]
 
 
-FAKE_NPU = '''
-"""Records what is asked of a device. The tensors stay on the CPU."""
-import types, torch
-calls = []
-real_device, real_to, real_empty = torch.device, torch.Tensor.to, torch.empty
-def is_npu(device): return getattr(device, "type", None) == "npu"
-torch.device = lambda x: types.SimpleNamespace(type="npu", index=int(x[4:])) if x[:3] == "npu" else real_device(x)
-torch.Tensor.to = lambda self, where: (calls.append("to"), self)[1] if is_npu(where) else real_to(self, where)
-torch.empty = lambda *size, device=None, **more: real_empty(*size, **more)
-torch.npu = types.SimpleNamespace(set_device=lambda device: calls.append(device.index))
-torch.npu.synchronize = lambda: print(calls, "synchronised")
-def npu_format_cast(tensor, code):
-    calls.append(code)
-    return tensor
-'''
-
-
 def test_torch_kernels_get_logical_tensors_on_their_device(project):
     pytest.importorskip("torch")
     project.write(
@@ -263,7 +246,7 @@ def test_torch_kernels_get_logical_tensors_on_their_device(project):
     project.doubling(*({"name": x, "kernel": {"torch": "k.py:f", "device": x}} for x in ("cpu", "npu")), **tensors)
     absent = project.pytest()
     assert (absent.statuses, absent.results["npu"]["stage"]) == ({"cpu": "passed", "npu": "error"}, "device")
-    project.write("fake/torch_npu.py", FAKE_NPU)
+    project.write("fake/torch_npu.py", (ROOT / "tests/doubles/torch_npu.py").read_text())
     mocked = project.pytest("-k", "npu", "-s", "--ascend-devices=5", env={**project.env, "PYTHONPATH": "fake"})
     assert (mocked.code, "'to', 29] synchronised" in mocked.text, "[5, " in mocked.text) == (0, True, True), mocked.text
 

@@ -110,6 +110,7 @@ def build(merged: Json, case: Case) -> Case:
         attrs=merged.get("attrs", {}),
         expect=merged.get("expect", "pass"),
         soc=merged.get("soc", DEFAULT_SOC),
+        names_soc="soc" in merged,
         tiling={key: int(value) for key, value in merged.get("tiling", {}).items()},
         repeat=int(merged.get("repeat", 1)),
         **as_written,

@@ -44,6 +44,8 @@ def case_entry(case: Case) -> Json:
     for table in ("dims", "types"):
         values[table] = {name: [x] if name in expanded else x for name, x in values[table].items()}
     entry = {key: value for key, value in values.items() if value not in (_DEFAULTS[key], {}, None)}
+    if case.names_soc:
+        entry["soc"] = case.soc
     tensors = {
         group: {name: _tensor_entry(spec) for name, spec in getattr(case, group).items()}
         for group in ("inputs", "outputs")

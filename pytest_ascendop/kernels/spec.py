@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..emulator.socs import is_known_soc
 from ..functions import BUNDLED, bundled_operators, file_digest, find, locate, split_spec
 from ..model import AscendError, Case, Finding, Json, Launch, Settings
 from ..tensors.dtypes import Array
 from ..text.schemas import validate
 from ..text.wording import relative, suggestion
+from .npu import HF32_SWITCHES
 
 _KEYS = {
     "torch": {"device"},
@@ -59,6 +61,25 @@ class KernelRun:
     digest: str | None = None
     """Of a program or of recorded outputs, which are known only once they are used."""
     log: str = ""
+    chip: str | None = None
+    """What the NPU that ran it calls itself."""
+    hf32: frozenset[str] = frozenset()
+    """Which of "matmul" and "convolution" the NPU was allowed to compute in HF32."""
+
+    def described(self) -> Json:
+        """What the run adds to its kernel's description."""
+        described: Json = {"digest": self.digest} if self.digest else {}
+        if self.chip is not None:
+            described["chip"] = self.chip
+            described["hf32"] = {name: name in self.hf32 for name in HF32_SWITCHES}
+        return described
+
+
+def on_chip(case: Case, chip: str | None) -> Case:
+    """`case` for the device's own chip, unless it names one or the device's is new to us."""
+    if chip is None or case.names_soc or not is_known_soc(chip):
+        return case
+    return replace(case, soc=chip)
 
 
 def changed_input(case: Case, name: str, count: int) -> Finding:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+from dataclasses import replace
 from typing import Any
 
 from ..calling import call
@@ -11,9 +13,8 @@ from ..model import AscendError, TensorSpec
 from ..tensors.arrays import as_array, octets_of
 from ..tensors.dtypes import Array
 from .function import changed_inputs, misfit, returned_arrays
-from .spec import KernelRun, Request
-
-_ACL_FORMAT_FRACTAL_NZ = 29
+from .npu import as_nz, chip_of, hf32_in_use, internal_formats_allowed
+from .spec import KernelRun, Request, on_chip
 
 
 def _require(package: str, device: str) -> Any:
@@ -47,12 +48,12 @@ def _on_device(torch: Any, array: Array, spec: TensorSpec, device: Any) -> Any:
     flat = torch.from_numpy(octets_of(matrix).copy()).view(dtype) if array.size else torch.empty(0, dtype=dtype)
     tensor = flat.reshape(matrix.shape).to(device)
     if spec.format == "NZ" and device.type == "npu":
-        tensor = importlib.import_module("torch_npu").npu_format_cast(tensor, _ACL_FORMAT_FRACTAL_NZ)
+        tensor = as_nz(tensor, spec.name)
     return tensor.transpose(-1, -2) if spec.transposed else tensor
 
 
-def run_torch(request: Request, function: Function) -> KernelRun:
-    case, device, torch = request.case, open_device(request), importlib.import_module("torch")
+def _run(request: Request, function: Function, torch: Any, device: Any) -> KernelRun:
+    case = request.case
     with user_code(f"moving the inputs to {device}", "device"):
         tensors = {name: _on_device(torch, x, case.inputs[name], device) for name, x in request.inputs.items()}
     with user_code("the kernel", "kernel"):
@@ -65,3 +66,20 @@ def run_torch(request: Request, function: Function) -> KernelRun:
     problems = {name: misfit(outputs[name], spec.shape, spec.dtype) for name, spec in case.outputs.items()}
     misfits = {name: problem for name, problem in problems.items() if problem}
     return KernelRun(outputs, misfits, changed_inputs(case, request.inputs, after))
+
+
+def run_torch(request: Request, function: Function) -> KernelRun:
+    device = open_device(request)
+    torch = importlib.import_module("torch")
+    if device.type != "npu":
+        return _run(request, function, torch, device)
+    with contextlib.ExitStack() as settings:
+        with user_code(f"setting up {device}", "device"):
+            chip = chip_of(torch)
+            if any(spec.format == "NZ" for spec in request.case.inputs.values()):
+                settings.enter_context(internal_formats_allowed())
+        launch = replace(request.launch, soc=on_chip(request.case, chip).soc)
+        run = _run(replace(request, launch=launch), function, torch, device)
+    # Read afterwards, since a kernel may set the switches itself.
+    with user_code("reading the HF32 switches", "device"):
+        return replace(run, chip=chip, hf32=hf32_in_use(torch))

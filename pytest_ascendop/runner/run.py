@@ -11,7 +11,7 @@ from ..calling import accepted_names
 from ..cases.load import where
 from ..kernels.processes import ProcessError
 from ..kernels.run import run_kernel
-from ..kernels.spec import Kernel, KernelRun, Request
+from ..kernels.spec import Kernel, KernelRun, Request, on_chip
 from ..model import WEAK_NOTE, AscendError, Case, Json, Launch, Result, Settings, Verdict, unstarted
 from ..tensors.arrays import digest
 from ..tensors.dtypes import Array
@@ -137,8 +137,9 @@ class _Attempt:
         self._note(inputs=_describe_inputs(case, execution.inputs))
         execution.run = run = self._launch()
         execution.log = run.log
-        if run.digest:
-            self._note(kernel={**self.prepared.kernel.described(), "digest": run.digest})
+        execution.case = on_chip(execution.case, run.chip)
+        self.prepared = replace(self.prepared, case=on_chip(case, run.chip))
+        self._note(kernel={**self.prepared.kernel.described(), **run.described()}, soc=execution.case.soc)
         if isinstance(case.expect, Mapping):
             return None
         execution.judge, notes = self._judge(oracle)
