@@ -14,6 +14,7 @@ from ..tensors.arrays import as_array, octets_of
 from ..tensors.dtypes import Array
 from .function import changed_inputs, misfit, returned_arrays
 from .npu import as_nz, chip_of, hf32_in_use, internal_formats_allowed
+from .poison import poisoned_allocations
 from .spec import KernelRun, Request, on_chip
 
 
@@ -57,7 +58,8 @@ def _run(request: Request, function: Function, torch: Any, device: Any) -> Kerne
     with user_code(f"moving the inputs to {device}", "device"):
         tensors = {name: _on_device(torch, x, case.inputs[name], device) for name, x in request.inputs.items()}
     with user_code("the kernel", "kernel"):
-        returned = call(function, tensors, case.attrs, request.launch)
+        with poisoned_allocations(torch):
+            returned = call(function, tensors, case.attrs, request.launch)
         # Launches are asynchronous: a device's error surfaces here, and belongs to this case.
         if device.type != "cpu":
             getattr(torch, device.type).synchronize()
