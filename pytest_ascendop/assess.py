@@ -147,7 +147,7 @@ def _judge_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, 
 def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Sequence[str] = ()) -> Verdict:
     """A run that broke bounds or differed from its repeats fails, however right its values are."""
     with np.errstate(all="ignore"):
-        judge = judge.seeing({name: x for name, x in run.outputs.items() if name not in run.misfits})
+        judge = judge.seeing({name: x for name, x in run.outputs.items() if name not in run.misfits}, run.hf32)
         judged = [_judge_output(judge, name, run, run.tiling or tiling) for name in judge.oracle.names]
     failed = [each for each in judged if each.complaint]
     notes = [*notes, *judge.notes, *(note for each in judged for note in each.notes)]

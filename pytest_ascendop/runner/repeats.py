@@ -31,7 +31,7 @@ class Judged:
     def is_right(self) -> bool:
         if self.run.misfits:
             return False
-        judge = self.judge.seeing(self.run.outputs)
+        judge = self.judge.seeing(self.run.outputs, self.run.hf32)
         return all(judge.passes(name, output) for name, output in self.run.outputs.items())
 
 
