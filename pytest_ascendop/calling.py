@@ -114,3 +114,26 @@ def name_outputs(returned: Any, names: Sequence[str], what: str, stage: str) -> 
     if any(value is None for value in values):
         raise AscendError(f"{what} returned None; expected an array for {', '.join(names)}", stage)
     return dict(zip(names, values, strict=True))
+
+
+def outputs_of(
+    returned: Any, names: Sequence[str], arguments: Mapping[str, Any], what: str, stage: str
+) -> dict[str, Any]:
+    """Like `name_outputs`. An output with an argument's name may be left out, and is then that argument."""
+    in_place = {name: arguments[name] for name in names if name in arguments}
+    fresh = [name for name in names if name not in in_place]
+    if not in_place:
+        return name_outputs(returned, names, what, stage)
+    if isinstance(returned, Mapping):
+        given = {name: value for name, value in without_lists(returned).items() if value is not None}
+        return name_outputs({**in_place, **given}, names, what, stage)
+    if _count(returned) != len(fresh):
+        return name_outputs(returned, names, what, stage)
+    named = {**in_place, **(name_outputs(returned, fresh, what, stage) if fresh else {})}
+    return {name: named[name] for name in names}
+
+
+def _count(returned: Any) -> int:
+    if isinstance(returned, tuple) or is_tensor_list(returned):
+        return sum(map(_count, returned))
+    return int(returned is not None)

@@ -54,6 +54,12 @@ class TensorSpec:
     sizes: tuple[int | str, ...] = ()
     data: Mapping[str, Any] | None = None
     rule: Any = None
+    strides: Shape | None = None
+    """With `offset`, in elements: the tensor is a view into a larger buffer."""
+    offset: int = 0
+    packed: str | None = None
+    """The integer type that a 4-bit tensor is stored in."""
+    compare: bool = True
     c0: int | None = None
     """The width of an NZ fractal, where the case chooses it."""
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import call, name_outputs
+from ..calling import call, outputs_of
 from ..functions import Function, user_code
 from ..model import AscendError
 from ..tensors.arrays import as_array, as_tensor
@@ -104,7 +104,7 @@ class Reference:
             else:
                 with _require_torch().enable_grad():
                     returned = call(self.function, arguments, self.attrs)
-            return name_outputs(returned, self.names, "the reference", "reference")
+            return outputs_of(returned, self.names, arguments, "the reference", "reference")
 
     def run(self, inputs: Mapping[str, Array], float_type: str | None = None) -> dict[str, Array]:
         """The function's own answer, with nothing recorded."""
