@@ -38,15 +38,16 @@ def _reference(op: str | Function) -> Function:
     return op if callable(op) else reference_named(op)
 
 
-def _outputs(actual: Any, function: Function) -> dict[str, Array]:
+def _named_outputs(actual: Any, function: Function) -> dict[str, Any]:
+    """None stands for an output that is not to be compared."""
     if not isinstance(actual, Mapping):
-        values, names = actual if isinstance(actual, tuple) else (actual,), declaration_of(function).outputs
-        actual = dict(
-            zip(names if len(names) == len(values) else (f"y{i}" for i in range(len(values))), values, strict=True)
-        )
-    if not actual:
+        values = actual if isinstance(actual, tuple) else (actual,)
+        declared = declaration_of(function).outputs
+        names = declared if len(declared) == len(values) else [f"y{index}" for index in range(len(values))]
+        actual = dict(zip(names, values, strict=True))
+    if all(value is None for value in actual.values()):
         raise AscendError("actual holds no output to judge")
-    return {name: as_array(value, f"output {name}") for name, value in without_lists(actual).items()}
+    return without_lists(actual)
 
 
 def verify(
@@ -66,10 +67,12 @@ def verify(
     """
     function, arrays, attrs = _reference(op), _arrays(inputs), attrs or {}
     refuse_unused([*arrays, *attrs], accepted_names(function))
-    outputs = _outputs(actual, function)
-    given = without_lists({**inputs, "": list(actual.values()) if isinstance(actual, Mapping) else actual})
-    oracle = Oracle(function, arrays, attrs, list(outputs), torch_in_use=any(map(is_tensor, given.values())))
-    judge = Judge(oracle, parse_rule(rule), overflow_of(soc))
+    named = _named_outputs(actual, function)
+    uncompared = frozenset(name for name, value in named.items() if value is None)
+    outputs = {name: as_array(() if x is None else x, f"output {name}") for name, x in named.items()}
+    torch_in_use = any(map(is_tensor, (*without_lists(inputs).values(), *named.values())))
+    oracle = Oracle(function, arrays, attrs, list(outputs), torch_in_use=torch_in_use)
+    judge = Judge(oracle, parse_rule(rule), overflow_of(soc), uncompared=uncompared)
     return assess(judge, KernelRun(outputs), parse_tiling(tiling or {}))
 
 

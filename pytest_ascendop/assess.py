@@ -134,14 +134,16 @@ def _judge_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, 
         "dtype": dtype_of(actual).name,
         "rule": judge.rule_for(name).described(),
     }
+    nothing = dict.fromkeys(("min", "max", "mean"))
+    unmeasured = {**output, "actual": nothing, "expected": nothing, **dict.fromkeys(_UNMEASURED.split())}
+    if name in judge.uncompared:
+        return _Judged({**unmeasured, "skipped": actual.size})
     problem = run.misfits.get(name)
     if problem is None and actual.shape != expected.shape:
         problem = f"has shape {shape_text(actual.shape)}; expected {shape_text(expected.shape)}"
     if problem is None:
         return _judge_values(judge, name, actual, tiling, output)
-    nothing = dict.fromkeys(("min", "max", "mean"))
-    output |= {"actual": nothing, "expected": nothing, **dict.fromkeys(_UNMEASURED.split())}
-    return _Judged(output, f"{name} {problem}", findings=[Finding(name, "unexplained", None, f"{name} {problem}")])
+    return _Judged(unmeasured, f"{name} {problem}", findings=[Finding(name, "unexplained", None, f"{name} {problem}")])
 
 
 def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Sequence[str] = ()) -> Verdict:

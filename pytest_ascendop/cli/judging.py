@@ -52,6 +52,8 @@ def _tiling(text: str | None) -> dict[str, int]:
 
 
 def _pass_line(output: Json) -> str:
+    if output["limit_used"] is None:
+        return f"{output['name']} is not compared"
     measured = "" if output["max_abs_error"] is None else f"; largest error {output['max_abs_error']:.3g}"
     described = f"{output['name']} ({output['dtype']} {shape_text(output['shape'])})"
     used = f"the worst uses {output['limit_used']:.0%} of its limit"

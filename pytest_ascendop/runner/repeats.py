@@ -29,7 +29,7 @@ class Judged:
     run: KernelRun
 
     def is_right(self) -> bool:
-        if self.run.misfits:
+        if self.run.misfits.keys() - self.judge.uncompared:
             return False
         judge = self.judge.seeing(self.run.outputs, self.run.hf32)
         return all(judge.passes(name, output) for name, output in self.run.outputs.items())
@@ -42,12 +42,14 @@ class Repeated:
     notes: tuple[str, ...] = ()
 
 
-def _differences(first: KernelRun, later: KernelRun, number: int) -> Iterator[Finding]:
+def _differences(judge: Judge, first: KernelRun, later: KernelRun, number: int) -> Iterator[Finding]:
     for name, before in first.outputs.items():
         after = later.outputs[name]
-        if (before.shape, before.dtype) != (after.shape, after.dtype) or not before.size:
+        if (before.shape, before.dtype) != (after.shape, after.dtype) or not before.size or name in judge.uncompared:
             continue
         differs = (bits_of(before) != bits_of(after)) & ~(np.isnan(widen(before)) & np.isnan(widen(after)))
+        if name in judge.oracle.undefined and name not in first.misfits:
+            differs &= ~judge.oracle.undefined[name]
         if box := tightened(np.reshape(differs, (-1, before.shape[-1] if before.ndim else 1))):
             count = counted(int(np.count_nonzero(differs)), "element")
             message = f"{place_text(box, before.shape)}: run {number} differs from run 1 in {count}"
@@ -57,7 +59,7 @@ def _differences(first: KernelRun, later: KernelRun, number: int) -> Iterator[Fi
 def _left_over(before: KernelRun, between: Judged) -> Iterator[Finding]:
     """Values that the run on other data should have changed, and did not."""
     for name, values in between.run.outputs.items():
-        if name in between.run.misfits or not values.size:
+        if name in between.run.misfits or name in between.judge.uncompared or not values.size:
             continue
         comparison = between.judge.comparison(name, values)
         is_old = bits_of(comparison.actual) == bits_of(np.ascontiguousarray(before.outputs[name]))
@@ -91,7 +93,7 @@ def repeated(
                 )
         again = Judged(first.judge, launch(first.judge.oracle.inputs, index))
         findings.update({finding.message: finding for finding in again.run.findings})
-        changes = list(_differences(first.run, again.run, index + 1))
+        changes = list(_differences(first.judge, first.run, again.run, index + 1))
         varied = varied or changes
         if not wrong and (changes or again.run.misfits) and not again.is_right():
             wrong = again

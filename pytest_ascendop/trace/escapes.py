@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -119,13 +120,15 @@ def confirmed(reference: Reference, recording: Recording, forced: Mapping[int, A
     """Runs the reference again, and refuses one that gives two answers."""
     inputs = recording.trace.inputs
     # A recording fills what torch leaves uninitialised, and keeps to the forced choices.
-    must_record = reference.framework is Framework.TORCH or bool(forced)
+    has_empty = any(step.name == "empty" for step in recording.trace.steps)
+    must_record = reference.framework is Framework.TORCH or bool(forced) or has_empty
     again = reference.record(inputs, forced, None).returned if must_record else reference.run(inputs)
     name = differing_output(recording.returned, again, _AGREEMENT[True])
     if name is None:
         return recording
     if not must_record and differing_output(again, reference.run(inputs), _AGREEMENT[True]) is None:
-        return reference.as_one_step(inputs, again, "code that tells plain arrays from others")
+        whole = reference.as_one_step(inputs, again, "code that tells plain arrays from others")
+        return replace(whole, masks=recording.masks)
     raise AscendError(
         f"the reference gives two different values of {name} for the same inputs; if it draws random numbers, "
         "make them an input, and if it keeps state or reads uninitialised memory, remove that",

@@ -220,7 +220,8 @@ class Traced(np.ndarray[Any, Any]):
         if func.__name__ in ("tril", "triu") and len(args) == 1 and not kwargs:
             args = (*args, 0)
         target = args[0] if func.__name__ in WRITES_FIRST_ARGUMENT else None
-        return _recorder().apply(function_name(func, args), func, args, kwargs, target)
+        function = np.zeros_like if func is np.empty_like else func
+        return _recorder().apply(function_name(func, args), function, args, kwargs, target)
 
     def __getitem__(self, index: Any) -> Any:
         return _recorder().apply("index", np.ndarray.__getitem__, (self, index), {})

@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -35,6 +35,8 @@ class OverBudget(AscendError):
 class Recording:
     trace: Trace
     returned: Mapping[str, Array]
+    masks: Mapping[str, Array] = field(default_factory=dict)
+    """The elements that a NumPy reference masks."""
 
 
 @dataclass(frozen=True)

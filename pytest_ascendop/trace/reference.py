@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -53,6 +53,10 @@ def _require_torch() -> Any:
         return importlib.import_module("torch")
     except ImportError as error:
         raise AscendError(f"the reference needs torch, which cannot be imported: {error}", "reference") from None
+
+
+def _is_masked(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and hasattr(value, "mask")
 
 
 def _arrays(returned: Mapping[str, Any]) -> dict[str, Array]:
@@ -112,14 +116,21 @@ class Reference:
 
     def record(self, inputs: Mapping[str, Array], forced: Mapping[int, Array], memory: int | None) -> Recording:
         """Raises only what the function raises unrecorded, or that it is over the budget."""
+        masks: dict[str, Array] = {}
+
+        def run(arguments: Mapping[str, Any]) -> dict[str, Any]:
+            returned = self._call(arguments)
+            masks.update({name: np.array(np.ma.getmaskarray(x)) for name, x in returned.items() if _is_masked(x)})
+            return {name: x.data if _is_masked(x) else x for name, x in returned.items()}
+
         arguments = self.arguments(inputs)
         try:
             if self.framework is Framework.NUMPY:
-                trace, returned = record_numpy(self._call, inputs, arguments, NumpyRecorder(memory, forced))
+                trace, returned = record_numpy(run, inputs, arguments, NumpyRecorder(memory, forced))
             else:
                 from .torch_recorder import TorchRecorder, record_torch
 
-                trace, returned = record_torch(self._call, inputs, arguments, TorchRecorder(memory, forced))
+                trace, returned = record_torch(run, inputs, arguments, TorchRecorder(memory, forced))
         except OverBudget:
             raise
         except (AscendError, CannotFollow) as error:
@@ -127,8 +138,9 @@ class Reference:
             if isinstance(cause, MemoryError):
                 raise cause from None
             obstacle = str(cause) if isinstance(cause, CannotFollow) else "code that needs plain arrays"
-            return self.as_one_step(inputs, self.run(inputs), obstacle)
-        return Recording(trace, _arrays(returned))
+            whole = self.as_one_step(inputs, _arrays(run(self.arguments(inputs))), obstacle)
+            return replace(whole, masks=masks)
+        return Recording(trace, _arrays(returned), masks)
 
     def as_one_step(self, inputs: Mapping[str, Array], returned: Mapping[str, Array], obstacle: str) -> Recording:
         def run(wide: Mapping[str, Array]) -> Mapping[str, Array]:

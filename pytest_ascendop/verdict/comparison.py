@@ -77,6 +77,8 @@ class Comparison:
     allowance: Allowance
     """What is known of the kernel: its outputs' types, and its device's HF32 switches."""
     benchmark: Array | None = None
+    undefined: int = 0
+    """How many elements the reference gives no value."""
 
     @property
     def dtype(self) -> DType:

@@ -7,12 +7,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..model import AscendError
 from ..tensors.dtypes import Array, dtype_of
 from ..trace.flow import Allowance
 from .choices import following
 from .comparison import Comparison, Overflow
 from .oracle import Oracle
 from .rules import Rule
+
+
+def _zeroed(values: Array, where: Array) -> Array:
+    zeroed = values.copy()
+    zeroed[where.reshape(values.shape)] = 0
+    return zeroed
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Judge:
     benchmark: Mapping[str, Array] | None = None
     """The second kernel's outputs. Without one, the float32 reference stands in."""
     explains: bool = True
+    uncompared: frozenset[str] = frozenset()
     allowance: Allowance = field(default_factory=Allowance)
     followed: Oracle | None = None
     """The oracle once it has made the same valid choices as the kernel."""
@@ -38,6 +46,7 @@ class Judge:
             given = self.rule_for(name).given
             return Allowance((), given.get("accumulator"), given.get("intermediates"), hf32)
 
+        outputs = {name: array for name, array in outputs.items() if name not in self.uncompared}
         types = tuple((name, dtype_of(array).name) for name, array in outputs.items())
         with np.errstate(all="ignore"):
             followed = following(self.oracle, outputs, {name: allowance(name) for name in outputs})
@@ -61,8 +70,27 @@ class Judge:
             golden = oracle.returned[name]
         benchmark = None if self.benchmark is None else self.benchmark[name]
         allowance = replace(self.allowance, outputs=self.allowance.outputs or ((name, dtype_of(actual).name),))
-        return Comparison(name, np.ascontiguousarray(actual), oracle, self.overflow, golden, allowance, benchmark)
+        comparison = Comparison(name, np.ascontiguousarray(actual), oracle, self.overflow, golden, allowance, benchmark)
+        if name not in oracle.undefined:
+            return comparison
+        undefined = oracle.undefined[name].reshape(comparison.actual.shape)
+        if undefined.all():
+            raise AscendError(
+                f"the reference leaves all of {name} undefined, so there is nothing to compare; "
+                'give it values, or set "compare": false on that output',
+                "reference",
+            )
+        # Zero on both sides is right under every rule, and weighs nothing in any statistic of the errors.
+        return replace(
+            comparison,
+            actual=_zeroed(comparison.actual, undefined),
+            golden=_zeroed(golden, undefined),
+            benchmark=None if benchmark is None else _zeroed(benchmark, undefined),
+            undefined=int(np.count_nonzero(undefined)),
+        )
 
     def passes(self, name: str, actual: Array, rule: Rule | None = None) -> bool:
+        if name in self.uncompared:
+            return True
         with np.errstate(all="ignore"):
             return (rule or self.rule_for(name)).apply(self.comparison(name, actual, rule)).passed

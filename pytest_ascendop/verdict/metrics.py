@@ -116,7 +116,7 @@ def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | 
         **figures,
         "float_limit": unmeasured if measured.band is None else float(measured.band.limit.max(initial=0)),
         "mismatches": int(np.count_nonzero(outcome.wrong)),
-        "skipped": outcome.skipped,
+        "skipped": outcome.skipped + comparison.undefined,
         "worst": worst,
         "limit_used": outcome.limit_used,
         "rmse_floor": _rmse_floor(comparison, measured, figures["expected"]["rms"] or 0),

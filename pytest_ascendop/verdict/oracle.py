@@ -22,6 +22,7 @@ from ..trace.recorder import BYTES_PER_ELEMENT, OverBudget, Recording
 from ..trace.reference import Framework, Reference
 from ..trace.replay import ReplayError, replay
 from ..trace.steps import Step, Trace, total_size
+from ..trace.undefined import left_undefined
 from .batch_sum import Batches, confirm_batch_sum
 from .declare import BatchSum, Declaration, Matmul, declaration_of
 from .matmul_form import MatmulForm, computes_everywhere, recognised, rounds_narrowly
@@ -151,6 +152,15 @@ class Oracle:
         if self.golden is not None or self._batches:
             return self.expected
         return self._first.recording.returned
+
+    @cached_property
+    def undefined(self) -> Mapping[str, Array]:
+        """The elements of each output that the reference gives no value, if there are any."""
+        if self.golden is not None or self._batches:
+            return {}
+        recording = self._first.recording
+        masks = {**left_undefined(recording.trace), **recording.masks}
+        return {name: mask for name, mask in masks.items() if mask.any()}
 
     @cached_property
     def in_float32(self) -> Mapping[str, Array]:
