@@ -49,6 +49,7 @@ def without_lists(tensors: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+@lru_cache(maxsize=256)
 def accepted_names(function: Function) -> frozenset[str] | None:
     """The keywords that `function` takes, or None if it takes any."""
     parameters = _parameters(function)
@@ -57,7 +58,8 @@ def accepted_names(function: Function) -> frozenset[str] | None:
     return frozenset(parameters)
 
 
-def defaults_of(function: Function) -> dict[str, Any]:
+@lru_cache(maxsize=256)
+def defaults_of(function: Function) -> Mapping[str, Any]:
     return {
         name: None if parameter.default is parameter.empty else parameter.default
         for name, parameter in (_parameters(function) or {}).items()

@@ -43,6 +43,8 @@ def _every_float16() -> Array:
 
 def widen(values: Array) -> Array:
     """The same values as float64."""
+    if values.dtype == np.float64:
+        return values
     if values.dtype == np.float16 and values.size > 4096:
         # Looking values up is several times faster than NumPy's software conversion.
         return _every_float16().take(values.view(np.uint16), mode="wrap")

@@ -99,8 +99,9 @@ class Product:
     def operands_at(self, flat: Array, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
         """For each flat index of the output: its row of A, its column of B and its bias."""
         *batch, row, column = index = np.unravel_index(flat, shape)
-        rows = np.broadcast_to(self.a, shape[:-2] + self.a.shape[-2:])[(*batch, row)]
-        columns = np.broadcast_to(self.b, shape[:-2] + self.b.shape[-2:]).swapaxes(-1, -2)[(*batch, column)]
+        a, b = (np.broadcast_to(x, shape[:-2] + x.shape[-2:]) if batch else x for x in (self.a, self.b))
+        rows = a[(*batch, row)]
+        columns = b.swapaxes(-1, -2)[(*batch, column)]
         bias = np.zeros(len(flat)) if self.bias is None else np.broadcast_to(self.bias, shape)[index]
         return widen(rows), widen(columns), widen(bias)
 

@@ -166,6 +166,8 @@ class Recorder:
             choices=tuple(self.choices),
             outside_numbers=tuple(self.outside_numbers),
         )
+        if not self.taken_out:
+            return whole.leading_to(outputs)
         flow = Flow(whole)
         taken_out = tuple(place for view, place in self.taken_out if flow.is_computed(view.buffer))
         return replace(whole, taken_out=taken_out).leading_to(outputs)

@@ -35,5 +35,5 @@ class Band:
     """The expected values, where some lie on the other side of a jump from the reference's."""
     stored_as: DType | None = None
     """The narrow type that the reference itself rounds this output to."""
-    drift: Array | float = 0.0
-    """How far an honest kernel's errors may lean, for each of the gauge's slopes, before the output is rounded."""
+    drift: Array | None = None
+    """How far honest errors may lean, for each of the gauge's slopes. None means by as much as the whole limit."""

@@ -58,7 +58,8 @@ def _drift(comparison: Comparison, band: Band, precision: Precision, errors: Def
     signed = np.copysign(errors.sampled(gauge.sample), widen(gauge.sample(comparison.actual)) - centre)
     # Equal values are all rounded the same way, and others by chance.
     allowed = np.abs(gauge.slopes(round_to(centre, grid) - centre))
-    allowed += np.hypot(band.drift, DEVIATIONS * _ROUNDING_DEVIATION * gauge.chance(ulp(centre, grid)))
+    honest = Precision.factor * gauge.worst_case(gauge.sample(band.limit)) if band.drift is None else band.drift
+    allowed += np.hypot(honest, DEVIATIONS * _ROUNDING_DEVIATION * gauge.chance(ulp(centre, grid)))
     # A scale that is this near to 1 is rounded away.
     allowed += max(grid.unit, U) / 2 + _ROUNDED_CONSTANTS
     if precision.roundings > 1:
@@ -90,6 +91,7 @@ def check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
         halves = Deferred(partial(tolerance, 0.5), *scales)
         biased = every_element(errors, halves, "are past half an ulp, as rounding to nearest never is")
         outcome = biased if np.count_nonzero(biased.wrong) > too_many else outcome
-    if outcome.passed and outcome.limit_used:
+    is_just_rounded = band.drift is None and not extra and not outcome.past_half
+    if outcome.passed and outcome.limit_used and not is_just_rounded:
         outcome = drifting(outcome, _drift(comparison, band, precision, errors))
     return replace(outcome, band=band, slack=precision.factor, skipped=skipped)

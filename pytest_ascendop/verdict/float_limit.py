@@ -28,9 +28,7 @@ def _by_declared_bound(comparison: Comparison, precision: Precision) -> Outcome:
     except ValueError:
         found, wanted = shape_text(bound.shape), shape_text(comparison.actual.shape)
         raise AscendError(f"the declared bound has shape {found}; the output's is {wanted}", "reference") from None
-    # Nothing is known of the errors but their size, so all of them may lean one way.
-    drift = Precision.factor * comparison.gauge.worst_case(comparison.gauge.sample(limit))
-    return check(comparison, Band(limit, drift=drift), precision)
+    return check(comparison, Band(limit), precision)
 
 
 def _floats(comparison: Comparison, precision: Precision) -> Outcome:

@@ -47,6 +47,8 @@ def _has_shape(product: Product, shape: Shape) -> bool:
     a, b = product.a.shape, product.b.shape
     if min(len(a), len(b)) < 2 or a[-1] != b[-2]:
         return False
+    if len(a) == len(b) == 2 and product.bias is None:
+        return shape == (a[0], b[1])
     try:
         own = (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
         return own == shape == np.broadcast_shapes(own, () if product.bias is None else product.bias.shape)
@@ -66,8 +68,8 @@ def computes_everywhere(form: MatmulForm, expected: Array) -> bool:
 
 def _computes_a_sample(form: MatmulForm, expected: Array) -> bool:
     """Enough where the trace shows that every element is treated alike."""
-    if not _has_shape(form.product, expected.shape):
-        return False
+    if expected.size <= _CHECKED_ELEMENTS**2 or not _has_shape(form.product, expected.shape):
+        return computes_everywhere(form, expected)
     places = spread(expected.size, _CHECKED_ELEMENTS)
     if form.slope is not None and expected.size:
         places = np.append(places, [expected.argmin(), expected.argmax()])

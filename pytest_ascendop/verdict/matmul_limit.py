@@ -85,12 +85,12 @@ def _band(comparison: Comparison, form: MatmulForm, linear: Array, precision: Pr
     )
 
 
-def _honest_drift(comparison: Comparison, band: Band, precision: Precision, lean: float) -> Array:
-    gauge = comparison.gauge
-    limit = gauge.sample(band.limit)
+def _honest_drift(comparison: Comparison, band: Band, precision: Precision, lean: float) -> Array | None:
     if precision.accumulator is None:
         # Steps that truncate lean one way, and their errors are as large as any that float32 makes.
-        return Precision.factor * gauge.worst_case(limit)
+        return None
+    gauge = comparison.gauge
+    limit = gauge.sample(band.limit)
     # A narrow type's limit is about one deviation of its error.
     leaning = _LEAN_MARGIN * min(lean, Precision.factor * MAX_NARROW_NOISE)
     return np.asarray(DEVIATIONS * gauge.chance(limit) + leaning)

@@ -103,7 +103,7 @@ class Oracle:
     def makes_choices(self) -> bool:
         return self.function is not None and not self._batches and bool(self._first.recording.trace.choices)
 
-    @property
+    @cached_property
     def has_own_roundings(self) -> bool:
         """Whether the recording holds anything but the float64 values."""
         return self.uses_torch or not keeps_to_float64(self._first.recording.trace)
@@ -251,17 +251,17 @@ class Oracle:
         """What the reference is known to compute, whatever it declares."""
         if self.function is None or self._batches:
             return self._batches
-        declared = self._declared_matmul()
         expected = self.expected[self.names[0]]
         trace = self._first.recording.trace
         with np.errstate(all="ignore"):
             if found := recognised(trace, expected):
                 return found
+            declared = self._declared_matmul()
             if declared and len(self.names) == 1 and computes_everywhere(declared, expected):
                 return replace(declared, rounds_on_the_way=rounds_narrowly(Flow(trace)))
         return None
 
-    @property
+    @cached_property
     def notes(self) -> list[str]:
         if self.function is None or self._batches:
             return []

@@ -59,6 +59,10 @@ def weakness(comparison: Comparison, outcome: Outcome, passes: Callable[[Array],
             is_plainly_wrong = (np.abs(widen(wrong) - right) > PLAINLY_WRONG / 2 * np.abs(right))[right != 0].any()
             if is_plainly_wrong and passes(wrong):
                 return f"{what} would pass too: the values are small beside the limit"
-    if rows := _junk_rows(comparison, outcome, rms(sizes) or 1.0):
+    is_sampled_whole = len(places) == comparison.actual.size
+    typical = rms(sizes) or 1.0
+    if is_sampled_whole and limits.max() < PLAINLY_WRONG * typical:
+        return None
+    if rows := _junk_rows(comparison, outcome, typical):
         return f"junk would pass in {counted(rows, 'row')} of {name}, where honest kernels disagree widely"
     return None
