@@ -16,7 +16,7 @@ from .flow import NARROW, Flow
 from .kinds import Kind, Rounding
 from .opaque import OpaqueNoise, opaque_noise
 from .replay import Results, computed
-from .shaking import UNIFORM_REACH, keys, rounded_somehow, rounded_to_nearest, scattered, untied
+from .shaking import UNIFORM_REACH, is_inexact, keys, rounded_somehow, rounded_to_nearest, scattered, untied
 from .steps import Step, total_size
 from .sum_noise import KNOWN_ERROR_SHARE, Deviation
 
@@ -57,10 +57,6 @@ def elements_needed(flow: Flow) -> int:
     )
 
 
-def _is_inexact(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype.kind in "fc"
-
-
 @dataclass(frozen=True, eq=False)
 class Noise:
     """One noisy run."""
@@ -90,7 +86,7 @@ class Noise:
         return rounded_somehow(values, self._keys[0], dtype, reach, spares_exact=spares_exact)
 
     def on_result(self, values: Array, reach: float = _POINTWISE_REACH, *, spares_exact: bool = True) -> Array:
-        if not _is_inexact(values):
+        if not is_inexact(values):
             return values
         return rounded_somehow(values, self._keys[1], FLOAT32, reach, spares_exact=spares_exact, in_place=True)
 
@@ -138,7 +134,7 @@ def _to_nearest(noise: Noise, step: Step, operands: list[Any]) -> Results:
     if step.writes[0].dtype in NARROW:
         return results
     if noise.is_faithful:
-        return [rounded_to_nearest(result, FLOAT32) if _is_inexact(result) else result for result in results]
+        return [rounded_to_nearest(result, FLOAT32) if is_inexact(result) else result for result in results]
     return [noise.on_result(result) for result in results]
 
 
@@ -178,9 +174,9 @@ def _approximately(noise: Noise, step: Step, operands: list[Any]) -> Results:
         moved *= 1 + noise.sign() * _ARGUMENT_LEAN
         return moved
 
-    results = computed(step, [argument(x) if _is_inexact(x) else x for x in operands])
+    results = computed(step, [argument(x) if is_inexact(x) else x for x in operands])
     results = [noise.on_result(result, spares_exact=False) for result in results]
-    for result in filter(_is_inexact, results):
+    for result in filter(is_inexact, results):
         result *= 1 + noise.sign() * _APPROXIMATION_LEAN
     if step.name in ("ndtr", "special_ndtr"):
         return [noise.scattered(results[0], U)]  # Kernels compute it as (1 + erf) / 2.

@@ -12,7 +12,7 @@ import numpy as np
 from ..tensors.dtypes import FLOAT32, Array, U
 from .kinds import UNLISTED
 from .replay import Results, computed
-from .shaking import UNIFORM_REACH, keys, rounded_somehow, scattered, untied
+from .shaking import UNIFORM_REACH, is_inexact, keys, rounded_somehow, scattered, untied
 from .steps import Buffer, Step, Trace, whole_view
 from .sum_noise import is_constant_data
 
@@ -43,10 +43,6 @@ def single_step(
     return Trace((step,), inputs, outputs)
 
 
-def _is_inexact(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "fc"
-
-
 def _changed(step: Step, operands: Sequence[Any], changes: Mapping[int, Array]) -> Results | None:
     """On copies, since the step may write into its operands."""
     given = [changes.get(place, x.copy() if isinstance(x, np.ndarray) else x) for place, x in enumerate(operands)]
@@ -71,7 +67,7 @@ def _is_smooth(step: Step, operands: Sequence[Any], plain: Results, place: int, 
         if results is None:
             return False
         for result, before in zip(results, plain, strict=True):
-            if _is_inexact(before):
+            if is_inexact(before):
                 largest = _distance(before, np.zeros(())).max(initial=0)
                 if _distance(result, before).max(initial=0) > _SMOOTH_RESPONSE * largest:
                     return False
@@ -94,13 +90,13 @@ def _nothing(values: Array) -> bool:
 
 def _pointwise_source(step: Step, operands: Sequence[Any], plain: Array) -> Array | None:
     """An operand whose every element reaches the result at its own place alone, if all of that shape do."""
-    floats = {place: x for place, x in enumerate(operands) if _is_inexact(x)}
+    floats = {place: x for place, x in enumerate(operands) if is_inexact(x)}
     alike = {place: x for place, x in floats.items() if x.shape == plain.shape}
     if not alike or len(step.results) > 1 or any(x.size > plain.size for x in floats.values()):
         return None
     moved = np.random.PCG64(0).random_raw(plain.size).reshape(plain.shape) % 2 == 1
     results = _changed(step, operands, {place: np.where(moved, x * 1.5 + 0.25, x) for place, x in alike.items()})
-    if results is None or not _is_inexact(plain) or _distance(results[0], plain)[~moved].any():
+    if results is None or not is_inexact(plain) or _distance(results[0], plain)[~moved].any():
         return None
     return np.asarray(next(iter(alike.values())))
 
@@ -126,7 +122,7 @@ class OpaqueNoise:
             shaken[place] = np.where(select(values), moved, values)
         results = [x.astype(np.float64) if x.dtype.kind in "fV" else x for x in computed(step, shaken)]
         return [
-            scattered(x, after, self.deviation * np.abs(x) + self.cancelled) if _is_inexact(x) else x for x in results
+            scattered(x, after, self.deviation * np.abs(x) + self.cancelled) if is_inexact(x) else x for x in results
         ]
 
 
@@ -137,7 +133,7 @@ def opaque_noise(step: Step, operands: Sequence[Any]) -> OpaqueNoise:
     selections = {
         place: next((x for x in (_every, _fractions) if _is_smooth(step, operands, plain, place, x)), _nothing)
         for place, values in enumerate(operands)
-        if _is_inexact(values)
+        if is_inexact(values)
     }
     source = _pointwise_source(step, operands, plain[0])
     if source is not None:

@@ -48,11 +48,11 @@ def imports_torch(function: Function) -> bool:
     return any(inspect.ismodule(value) and _is_torchs(value) for value in names.values())
 
 
-def _require_torch() -> Any:
+def require_torch() -> Any:
     try:
         return importlib.import_module("torch")
-    except ImportError as error:
-        raise AscendError(f"the reference needs torch, which cannot be imported: {error}", "reference") from None
+    except (ImportError, OSError, RuntimeError) as error:
+        raise AscendError(f"a torch reference needs torch, which cannot be imported: {error}", "reference") from None
 
 
 def _is_masked(value: Any) -> bool:
@@ -95,7 +95,7 @@ class Reference:
         """Copies of the inputs, which the function is free to change. Torch gets their own dtypes by default."""
         if self.framework is Framework.NUMPY:
             return {name: self._numpy_argument(array, float_type or "float64") for name, array in inputs.items()}
-        _require_torch()
+        require_torch()
         return {
             name: as_tensor(array.astype(float_type) if float_type and dtype_of(array).is_float else array)
             for name, array in inputs.items()
@@ -106,7 +106,7 @@ class Reference:
             if self.framework is Framework.NUMPY:
                 returned = call(self.function, arguments, self.attrs)
             else:
-                with _require_torch().enable_grad():
+                with require_torch().enable_grad():
                     returned = call(self.function, arguments, self.attrs)
             return outputs_of(returned, self.names, arguments, "the reference", "reference")
 

@@ -22,6 +22,11 @@ _PIECE = 1 << 14
 _HASH_RANGE = 2.0**63
 
 
+def is_inexact(value: object) -> bool:
+    """Whether it is an array of floats or of complex numbers."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fc"
+
+
 def keys(run: int, count: int) -> list[np.int64]:
     """Each is twice an odd number, which drops the sign bit and no other: x and -x round alike."""
     raw = np.random.PCG64(run).random_raw(count)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from functools import partial
 
@@ -13,13 +12,11 @@ from ..tensors.dtypes import Array, DType, U
 from ..tensors.rounding import round_to, ulp, widen
 from .band import Band, Precision
 from .comparison import Comparison
-from .drift import DEVIATIONS, Drift
+from .drift import DEVIATIONS, ROUNDING_DEVIATION, Drift
 from .outcome import Outcome, every_element
 
 _HALF_ULP_SHARE = 0.05
 _HALF_ULP_COUNT = 20
-_ROUNDING_DEVIATION = 1 / math.sqrt(12)
-"""Of rounding to nearest, in ulps."""
 _ROUNDED_CONSTANTS = 3 * U
 """A kernel folds a few constants, such as 1 / n, into float32, and each scales every element alike."""
 
@@ -59,7 +56,7 @@ def _drift(comparison: Comparison, band: Band, precision: Precision, errors: Def
     # Equal values are all rounded the same way, and others by chance.
     allowed = np.abs(gauge.slopes(round_to(centre, grid) - centre))
     honest = Precision.factor * gauge.worst_case(gauge.sample(band.limit)) if band.drift is None else band.drift
-    allowed += np.hypot(honest, DEVIATIONS * _ROUNDING_DEVIATION * gauge.chance(ulp(centre, grid)))
+    allowed += np.hypot(honest, DEVIATIONS * ROUNDING_DEVIATION * gauge.chance(ulp(centre, grid)))
     # A scale that is this near to 1 is rounded away.
     allowed += max(grid.unit, U) / 2 + _ROUNDED_CONSTANTS
     if precision.roundings > 1:

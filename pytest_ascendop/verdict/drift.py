@@ -17,6 +17,9 @@ from ..tensors.rounding import widen
 DEVIATIONS = 6
 """An honest error is past this many standard deviations about once in a billion times."""
 
+ROUNDING_DEVIATION = 12**-0.5
+"""Of rounding to nearest, in ulps."""
+
 _ROW_SAMPLE = 256
 """This many elements fix a slope to well within half a unit roundoff."""
 _LEAST_SAMPLE = 1 << 16

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +15,11 @@ from ..trace.replay import ReplayError
 from .band import Precision
 from .band_check import drifting
 from .comparison import Comparison
-from .drift import DEVIATIONS, Drift, Gauge
+from .drift import DEVIATIONS, ROUNDING_DEVIATION, Drift, Gauge
 from .outcome import Outcome, every_element, share
 from .replayed_limit import STAGES, looser_notes
 from .spread import Spread
 
-_ROUNDING_DEVIATION = 1 / math.sqrt(12)
 _FREE_RUNS = 32
 
 
@@ -66,7 +64,7 @@ def _drift(comparison: Comparison, spread: Spread) -> Drift | None:
         if np.mean(nearest == expected) < 0.9:
             continue
         own = gauge.slopes(nearest - gauge.values)
-        chance = DEVIATIONS * _ROUNDING_DEVIATION * gauge.chance(np.ones(nearest.shape))
+        chance = DEVIATIONS * ROUNDING_DEVIATION * gauge.chance(np.ones(nearest.shape))
         slopes = own + gauge.slopes(gauge.sample(comparison.values) - expected)
         return Drift(gauge, slopes, 2 * np.abs(own) + np.hypot(spread.drift(jump), chance))
     return None
