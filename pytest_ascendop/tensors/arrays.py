@@ -16,7 +16,7 @@ CHUNK = 1 << 15
 """Elements worked on at once: a few float64 temporaries of this size stay in a core's cache."""
 
 PREFILL_BYTE = 0xFF
-"""What an output buffer holds before the emulator writes it: a NaN in every float type."""
+"""What an output buffer holds before the emulator writes it: a NaN in every type that has one."""
 
 
 def ceil_div(size: int, step: int) -> int:
@@ -105,9 +105,13 @@ def _from_torch(tensor: Any) -> Array:
 
 
 def as_tensor(array: Array) -> Any:
-    """A dense torch tensor with memory of its own."""
+    """A dense torch tensor with memory of its own, and one value to an element."""
     import torch
 
+    if holder := dtype_of(array).torch_holder:
+        array = array.astype(holder)
+    if not hasattr(torch, dtype_of(array).name):
+        raise AscendError(f"torch {torch.__version__} has no {dtype_of(array).name}; a newer torch is needed")
     tensor = torch.empty(array.shape, dtype=getattr(torch, dtype_of(array).name), device="cpu")
     if array.size:
         tensor.reshape(-1).view(torch.uint8).numpy()[:] = octets_of(array)

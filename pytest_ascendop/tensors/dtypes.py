@@ -21,18 +21,35 @@ U = 2.0**-24
 
 @dataclass(frozen=True)
 class DType:
+    """A number format."""
+
     name: str
-    itemsize: int
+    bits: int
     min: float
     max: float
+    is_float: bool = False
     mantissa: int = 0
-    """Stored fraction bits; 0 for an integer."""
+    """Stored fraction bits."""
     min_exponent: int = 0
-    has_infinity: bool = True
+    has_nan: bool = False
+    has_infinity: bool = False
+    words: tuple[str, ...] = ()
+    """The integer types that several values are packed into, the default first. Empty for a type of whole bytes."""
+    torch_holder: str | None = None
+    """The torch type that holds one value to an element, where torch has none of this name that computes."""
 
     @property
-    def is_float(self) -> bool:
-        return self.mantissa > 0
+    def itemsize(self) -> int:
+        """Bytes to an element of a logical array. What is stored takes `bits`."""
+        return max(self.bits // 8, 1)
+
+    @property
+    def has_sign(self) -> bool:
+        return self.min < 0
+
+    @property
+    def has_zero(self) -> bool:
+        return self.min <= 0
 
     @property
     def unit(self) -> float:
@@ -49,24 +66,27 @@ class DType:
 
 @cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name.startswith(("bfloat", "float8")):
+    if name.startswith(("bfloat", "float8", "float4", "int4", "uint4")):
         # Importing ml_dtypes can take a second, so only the cases that need it pay.
         return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))  # type: ignore[no-any-return]
     return np.dtype(name)
 
 
-def _float(name: str, itemsize: int, mantissa: int, max_exponent: int) -> DType:
+def _float(name: str, bits: int, mantissa: int, max_exponent: int) -> DType:
     largest = (2 - 2.0**-mantissa) * 2.0**max_exponent
-    return DType(name, itemsize, -largest, largest, mantissa, 1 - max_exponent)
+    return DType(name, bits, -largest, largest, True, mantissa, 1 - max_exponent, has_nan=True, has_infinity=True)
 
 
-FLOAT16 = _float("float16", 2, 10, 15)
-BFLOAT16 = _float("bfloat16", 2, 7, 127)
-FLOAT32 = _float("float32", 4, 23, 127)
-FLOAT64 = _float("float64", 8, 52, 1023)
-HF32 = _float("hf32", 4, 11, 127)
-TF32 = _float("tf32", 4, 10, 127)
+FLOAT16 = _float("float16", 16, 10, 15)
+BFLOAT16 = _float("bfloat16", 16, 7, 127)
+FLOAT32 = _float("float32", 32, 23, 127)
+FLOAT64 = _float("float64", 64, 52, 1023)
+HF32 = _float("hf32", 32, 11, 127)
+TF32 = _float("tf32", 32, 10, 127)
 """HF32 and TF32 are precisions that a Cube rounds to, and never a tensor's dtype."""
+
+_SIGNED_WORDS = ("int8", "uint8", "int32")
+_UNSIGNED_WORDS = ("uint8", "int8", "int32")
 
 DTYPES = {
     dtype.name: dtype
@@ -75,11 +95,15 @@ DTYPES = {
         BFLOAT16,
         FLOAT32,
         FLOAT64,
-        DType("float8_e4m3fn", 1, -448.0, 448.0, 3, -6, has_infinity=False),
-        _float("float8_e5m2", 1, 2, 15),
-        *(DType(f"int{n}", n // 8, -(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 16, 32, 64)),
-        *(DType(f"uint{n}", n // 8, 0, 2**n - 1) for n in (8, 16, 32, 64)),
-        DType("bool", 1, 0, 1),
+        DType("float8_e4m3fn", 8, -448.0, 448.0, is_float=True, mantissa=3, min_exponent=-6, has_nan=True),
+        _float("float8_e5m2", 8, 2, 15),
+        *(DType(f"int{n}", n, -(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 16, 32, 64)),
+        *(DType(f"uint{n}", n, 0, 2**n - 1) for n in (8, 16, 32, 64)),
+        DType("bool", 8, 0, 1),
+        DType("float8_e8m0fnu", 8, 2.0**-127, 2.0**127, is_float=True, min_exponent=-127, has_nan=True),
+        DType("float4_e2m1fn", 4, -6.0, 6.0, is_float=True, mantissa=1, words=_UNSIGNED_WORDS, torch_holder="float32"),
+        DType("int4", 4, -8, 7, words=_SIGNED_WORDS, torch_holder="int8"),
+        DType("uint4", 4, 0, 15, words=_UNSIGNED_WORDS, torch_holder="uint8"),
     )
 }
 
@@ -92,6 +116,8 @@ _ALIASES = {
         "float64": "double fp64 f64",
         "float8_e4m3fn": "fp8_e4m3 fp8_e4m3fn float8_e4m3",
         "float8_e5m2": "fp8_e5m2",
+        "float8_e8m0fnu": "float8_e8m0 fp8_e8m0 e8m0",
+        "float4_e2m1fn": "float4_e2m1 fp4_e2m1",
         "int32": "int",
         "int64": "long",
         "bool": "bool_",

@@ -16,7 +16,7 @@ from ..model import AscendError, TensorSpec
 from ..text.wording import shape_text, suggestion
 from .arrays import as_array, octets_of
 from .dtypes import Array, dtype_named, dtype_of
-from .layouts import stored_shape, to_logical, to_stored
+from .layouts import stored_dtype, stored_shape, to_logical, to_stored
 from .numpy_files import open_npy, open_npz
 from .rounding import cast, widen
 from .stored import Choose, Stored, read_array
@@ -89,15 +89,17 @@ def open_described(address: str, name: str, bases: Sequence[Path], stage: str) -
 
 
 def stored_bytes(spec: TensorSpec) -> int:
-    return math.prod(stored_shape(spec)) * dtype_named(spec.dtype).itemsize
+    return math.prod(stored_shape(spec)) * stored_dtype(spec).itemsize
 
 
 def _what_would_fit(spec: TensorSpec, size: int) -> str:
     common = ("float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64")
-    fits = [f"dtype {name}" for name in common if stored_bytes(replace(spec, dtype=name)) == size]
+    fits = [f"dtype {name}" for name in common if stored_bytes(replace(spec, dtype=name, packed=None)) == size]
     for layout, axes in (("ND", 0), ("ND_ALIGN", 1), ("NZ", 2)):
-        if len(spec.shape) >= axes and stored_bytes(replace(spec, format=layout)) == size:
-            fits.append(f"format {layout}" + (" (with its padding)" if axes else ""))
+        # A layout may need more axes, or whole words.
+        with contextlib.suppress(AscendError):
+            if stored_bytes(replace(spec, format=layout)) == size:
+                fits.append(f"format {layout}" + (" (with its padding)" if axes else ""))
     if len(spec.shape) >= 2 and spec.format == "ND" and (expected := stored_bytes(spec)):
         for axis, noun in ((-2, "rows"), (-1, "columns")):
             count, left = divmod(size * spec.shape[axis], expected)
@@ -120,7 +122,7 @@ def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str)
         octets = np.fromfile(path, np.uint8)
     except OSError as error:
         raise AscendError(f"{address} cannot be read: {error.strerror}", stage) from None
-    return octets.view(dtype_named(spec.dtype).numpy).reshape(stored_shape(spec))
+    return octets.view(stored_dtype(spec).numpy).reshape(stored_shape(spec))
 
 
 def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: str) -> Array:
@@ -128,16 +130,24 @@ def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: str) -
     found, wanted = dtype_of(array), dtype_named(spec.dtype)
     if found == wanted:
         return array
-    if wanted.name.startswith(("bfloat", "float8")) and not found.is_float and found.itemsize == wanted.itemsize:
+    if wanted.name.startswith(("bfloat", "float8")) and not found.is_float and found.bits == wanted.bits:
         return array.view(wanted.numpy)
     converted = cast(array, wanted)
-    if found.itemsize <= wanted.itemsize or not np.array_equal(widen(converted), widen(array), equal_nan=True):
+    if found.bits <= wanted.bits or not np.array_equal(widen(converted), widen(array), equal_nan=True):
         raise AscendError(
             f"{address} holds {found.name}, but {spec.name!r} is declared {wanted.name}; "
             f"declare {found.name}, or save it as {wanted.name}",
             stage,
         )
     return converted
+
+
+def _as_words(array: Array, spec: TensorSpec, address: str, stage: str) -> Array:
+    found = dtype_of(array)
+    word = stored_dtype(spec)
+    if found.name not in dtype_named(spec.dtype).words or found.bits != word.bits:
+        raise AscendError(f"{address} holds {found.name}, but {spec.name!r} is packed in {word.name}", stage)
+    return array
 
 
 def read_tensor(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str, *, any_dtype: bool = False) -> Array:
@@ -151,6 +161,8 @@ def read_tensor(address: str, spec: TensorSpec, bases: Sequence[Path], stage: st
     if array is None:
         found = shape_text(stored.shape)
         raise AscendError(f"{address} has shape {found}; expected {shape_text(shape)} for {spec.name!r}", stage)
+    if dtype_named(spec.dtype).words and array.shape in as_stored:
+        return to_logical(_as_words(array, spec, address, stage).reshape(shape), spec)
     if not (any_dtype and dtype_of(array).is_float):
         array = _convert_exactly(array, spec, address, stage)
     return to_logical(array.reshape(shape), spec) if array.shape in as_stored else array

@@ -20,6 +20,8 @@ from .rounding import cast
 
 Draw = Callable[[int], Array]
 
+_SCALE_RANGE = (0.125, 2)
+
 
 def stream(seed: int, name: str) -> np.random.PCG64:
     key = hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()
@@ -38,14 +40,14 @@ def _number(value: Any, dtype: DType) -> Any:
             return named[value]
         if value not in ("nan", "inf", "-inf"):
             raise AscendError(f'found {value!r}; expected a number, "nan", "inf", "-inf", "max", "min" or "tiny"')
-        if not dtype.is_float or (value != "nan" and not dtype.has_infinity):
+        if not (dtype.has_nan if value == "nan" else dtype.has_infinity):
             raise AscendError(f"{dtype.name} has no {value}")
         return float(value)
     if not isinstance(value, (int, float)):
         raise AscendError(f"found {brief(value)}; expected a number")
     # Printed forms of the largest float, such as 3.4028235e38, lie just above it and round to it.
     margin = 1 + dtype.unit / 2 if dtype.is_float else 1
-    if not dtype.min * margin <= value <= dtype.max * margin:
+    if not min(dtype.min * margin, dtype.min / margin) <= value <= dtype.max * margin:
         raise AscendError(f"{brief(value)} is outside {dtype.name}'s range, {dtype.min:g} to {dtype.max:g}")
     return value
 
@@ -126,6 +128,13 @@ def _listed(values: list[Any], spec: TensorSpec, dtype: DType) -> Array:
     return _literals(flat, dtype)
 
 
+def _default_range(dtype: DType) -> tuple[float, float]:
+    if not dtype.has_zero:
+        return _SCALE_RANGE
+    # A 4-bit float has only five values from -1 to 1.
+    return (-1, 1) if dtype.is_float and not dtype.words else (dtype.min, dtype.max)
+
+
 def _base(data: Mapping[str, Any], spec: TensorSpec, dtype: DType, seed: int) -> Array:
     size = math.prod(spec.shape)
     if "fill" in data:
@@ -135,11 +144,12 @@ def _base(data: Mapping[str, Any], spec: TensorSpec, dtype: DType, seed: int) ->
     if "identity" in data:
         if len(spec.shape) < 2:
             raise AscendError(f"an identity needs two or more axes; found {shape_text(spec.shape)}")
+        if not dtype.has_zero:
+            raise AscendError(f"{dtype.name} has no zero, so it cannot hold an identity")
         eye = np.eye(spec.shape[-2], spec.shape[-1], dtype=np.uint8).astype(dtype.numpy)
         return np.broadcast_to(eye, spec.shape).flatten()
     kind = next((kind for kind in _RANDOM if kind in data), "uniform")
-    default = (-1, 1) if dtype.is_float else (dtype.min, dtype.max)
-    draw = _RANDOM[kind](data.get(kind, default), dtype, stream(seed, spec.name))
+    draw = _RANDOM[kind](data.get(kind, _default_range(dtype)), dtype, stream(seed, spec.name))
     values = np.empty(size, dtype.numpy)
     for span in spans(size, CHUNK):
         values[span] = draw(span.stop - span.start)
@@ -150,7 +160,7 @@ def season(values: Array, spec: TensorSpec, seed: int) -> Array:
     """Applies `signed` and `sprinkle` to a tensor's values, in place."""
     data, dtype, flat = spec.data or {}, dtype_named(spec.dtype), values.reshape(-1)
     if data.get("signed"):
-        if dtype.min == 0:
+        if not dtype.has_sign:
             raise AscendError(f"{dtype.name} has no sign")
         flipped = stream(seed, f"{spec.name}/signs").random_raw(flat.size) & np.uint64(1) == 1
         flat[flipped] = -flat[flipped]

@@ -1,4 +1,4 @@
-"""How a logical tensor is stored: ND, FRACTAL_NZ or ND_ALIGN, perhaps transposed."""
+"""How a logical tensor is stored: ND, FRACTAL_NZ or ND_ALIGN, perhaps transposed, and packed if it has 4 bits."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import numpy as np
 from ..model import AscendError, Role, Shape, TensorSpec
 from ..text.wording import shape_text, suggestion
 from .arrays import ceil_div, ceil_to
-from .dtypes import Array, dtype_named
+from .dtypes import Array, DType, dtype_named
+from .packing import pack, unpack
 
 FRACTAL = 16
 BLOCK_BYTES = 32
@@ -25,12 +26,27 @@ def format_named(name: str) -> str:
     return canonical
 
 
+def stored_dtype(spec: TensorSpec) -> DType:
+    """The type of the stored array's elements: the tensor's own, or the word that its values are packed into."""
+    dtype = dtype_named(spec.dtype)
+    if spec.packed is None:
+        return dtype_named(dtype.words[0]) if dtype.words else dtype
+    if not dtype.words:
+        raise AscendError(f"only a 4-bit type is packed, and the dtype is {dtype.name}")
+    if spec.packed not in dtype.words:
+        raise AscendError(f"packed is {spec.packed!r}; expected one of {', '.join(dtype.words)}")
+    return dtype_named(spec.packed)
+
+
+def _block_elements(spec: TensorSpec) -> int:
+    return BLOCK_BYTES * 8 // dtype_named(spec.dtype).bits
+
+
 def fractal_width(spec: TensorSpec) -> int:
     """C0: by default 32 bytes of elements, except that the Cube writes 4-byte outputs 16 to a row."""
     if spec.c0 is not None:
         return spec.c0
-    itemsize = dtype_named(spec.dtype).itemsize
-    return FRACTAL if spec.role == "output" and itemsize == 4 else BLOCK_BYTES // itemsize
+    return FRACTAL if spec.role == "output" and dtype_named(spec.dtype).bits == 32 else _block_elements(spec)
 
 
 def check_c0(spec: TensorSpec) -> None:
@@ -52,14 +68,31 @@ def matrix_shape(spec: TensorSpec) -> Shape:
     return (*spec.shape[:-2], spec.shape[-1], spec.shape[-2]) if spec.transposed else spec.shape
 
 
-def stored_shape(spec: TensorSpec) -> Shape:
+def _padded_shape(spec: TensorSpec) -> Shape:
+    """The stored shape, counted in values."""
     shape = matrix_shape(spec)
     if spec.format == "NZ":
         width = fractal_width(spec)
         return (*shape[:-2], ceil_div(shape[-1], width), ceil_div(shape[-2], FRACTAL), FRACTAL, width)
     if spec.format == "ND_ALIGN":
-        return (*shape[:-1], ceil_to(shape[-1], BLOCK_BYTES // dtype_named(spec.dtype).itemsize))
+        return (*shape[:-1], ceil_to(shape[-1], _block_elements(spec)))
     return shape
+
+
+def stored_shape(spec: TensorSpec) -> Shape:
+    """Counted in elements of `stored_dtype(spec)`."""
+    shape = _padded_shape(spec)
+    word = stored_dtype(spec)
+    per_word = word.bits // dtype_named(spec.dtype).bits
+    if per_word == 1:
+        return shape
+    if not shape or shape[-1] % per_word:
+        found = shape_text(shape) + " once transposed" * spec.transposed
+        raise AscendError(
+            f"{spec.dtype} is packed {per_word} to each {word.name}, "
+            f"so the last axis must be a multiple of {per_word}; the shape is {found}"
+        )
+    return (*shape[:-1], shape[-1] // per_word)
 
 
 def _pad(array: Array, shape: Shape) -> Array:
@@ -70,9 +103,8 @@ def _pad(array: Array, shape: Shape) -> Array:
     return padded
 
 
-def to_stored(logical: Array, spec: TensorSpec) -> Array:
-    """A new contiguous array in `spec`'s layout, padded with zeros."""
-    shape = stored_shape(spec)
+def _laid_out(logical: Array, spec: TensorSpec) -> Array:
+    shape = _padded_shape(spec)
     matrix = logical.swapaxes(-1, -2) if spec.transposed else logical
     if spec.format != "NZ":
         return _pad(matrix, shape).copy(order="C")
@@ -82,12 +114,23 @@ def to_stored(logical: Array, spec: TensorSpec) -> Array:
     return by_strip.copy(order="C").reshape(shape)
 
 
+def to_stored(logical: Array, spec: TensorSpec) -> Array:
+    """A new contiguous array in `spec`'s layout, padded with zero bits."""
+    shape = stored_shape(spec)
+    dtype = dtype_named(spec.dtype)
+    values = _laid_out(logical, spec)
+    if not dtype.words:
+        return values
+    return pack(values.astype(dtype.numpy, copy=False), stored_dtype(spec)).reshape(shape)
+
+
 def to_logical(stored: Array, spec: TensorSpec) -> Array:
     """The logical tensor, without padding. `stored` has `stored_shape(spec)`."""
-    matrix = stored
+    dtype = dtype_named(spec.dtype)
+    matrix = unpack(stored, dtype) if dtype.words else stored
     if spec.format == "NZ":
-        *batch, strips, fractals, _, width = stored.shape
-        by_row = stored.reshape(*batch, strips, fractals * FRACTAL, width).swapaxes(-3, -2)
+        *batch, strips, fractals, _, width = matrix.shape
+        by_row = matrix.reshape(*batch, strips, fractals * FRACTAL, width).swapaxes(-3, -2)
         matrix = by_row.reshape(*batch, fractals * FRACTAL, strips * width)
     if spec.format != "ND":
         matrix = matrix[tuple(slice(size) for size in matrix_shape(spec))]

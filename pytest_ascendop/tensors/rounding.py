@@ -79,17 +79,23 @@ def _to_integer(values: Array, dtype: DType, mode: str) -> Array:
     else:
         source = dtype_of(values)
         bounds: Any = (max(dtype.min, source.min), min(dtype.max, source.max))
-        values = np.clip(values, *bounds)
+        values = np.clip(values.astype(np.int8) if source.words else values, *bounds)
     return np.asarray(values).astype(dtype.numpy)
 
 
 def cast(values: Array, dtype: DType, mode: str = "RINT", *, saturate: bool = False) -> Array:
-    """Rounds once to `dtype`. Integers clamp. With `saturate`, overflow gives ±MAX and NaN gives 0."""
+    """Rounds once to `dtype`. Integers clamp. With `saturate`, overflow gives ±MAX and NaN gives 0.
+
+    A type with no NaN always saturates. One with no zero takes tiny positive values to its least, and the rest to NaN.
+    """
     if not dtype.is_float:
         return _to_integer(values, dtype, mode)
     with np.errstate(all="ignore"):
-        if saturate:
+        if saturate or not dtype.has_nan:
             values = np.asarray(np.clip(np.nan_to_num(widen(values)), dtype.min, dtype.max))
+        if not dtype.has_zero:
+            wide = widen(values)
+            values = np.where(wide > 0, np.maximum(wide, dtype.min), np.nan)
         rounds_once = values.dtype == np.float32 or dtype in (FLOAT16, FLOAT32, FLOAT64)
         if MODES[mode] is np.rint and rounds_once:
             return values.astype(dtype.numpy)
