@@ -11,7 +11,7 @@ from .kinds import Kind, Rounding
 from .steps import Buffer, Operand, Step, Trace, View
 
 NARROW = {dtype.name: dtype for dtype in (FLOAT16, BFLOAT16)}
-_BYTE_TYPES = ("int8", "uint8")
+_BYTE_TYPES = ("int4", "uint4", "int8", "uint8")
 _MIXING = (Kind.REDUCTION, Kind.CONTRACTION, Kind.CHOICE, Kind.SCATTER_ADD, Kind.OPAQUE)
 
 

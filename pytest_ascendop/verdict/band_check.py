@@ -8,13 +8,15 @@ from functools import partial
 import numpy as np
 
 from ..tensors.arrays import Deferred
-from ..tensors.dtypes import Array, DType, U
+from ..tensors.dtypes import FLOAT32, Array, DType, U
 from ..tensors.rounding import round_to, ulp, widen
 from .band import Band, Precision
 from .comparison import Comparison
 from .drift import DEVIATIONS, ROUNDING_DEVIATION, Drift
 from .outcome import Outcome, every_element
 
+_COARSE_MANTISSA = 1
+"""With no more fraction bits than this, an ulp is half of a value or all of it, and would excuse nearly anything."""
 _HALF_ULP_SHARE = 0.05
 _HALF_ULP_COUNT = 20
 _ROUNDED_CONSTANTS = 3 * U
@@ -25,6 +27,17 @@ def grid_of(comparison: Comparison, band: Band) -> DType:
     """The coarsest type that the output may have been rounded to."""
     stored = band.stored_as
     return stored if stored and stored.mantissa < comparison.dtype.mantissa else comparison.dtype
+
+
+def _to_nearest(comparison: Comparison, band: Band, target: Array) -> Array:
+    """The most that rounding to nearest moves a value to each element of the output, from the target's side."""
+    dtype = comparison.dtype
+    size = np.abs(np.nan_to_num(comparison.values))
+    gap = ulp(np.where(np.abs(target) < size, np.nextafter(size, 0), size), dtype)
+    # The value may be rounded to a finer type first.
+    first = band.stored_as if band.stored_as and band.stored_as.mantissa > dtype.mantissa else FLOAT32
+    reach: Array = gap / 2 + ulp(target, first)
+    return reach
 
 
 def _errors(comparison: Comparison, band: Band, precision: Precision) -> tuple[Deferred, int]:
@@ -82,6 +95,9 @@ def check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
 
     target = comparison.target if band.centre is None else np.nan_to_num(band.centre, posinf=0, neginf=0)
     scales = (target, band.limit, target if band.intermediate is None else band.intermediate)
+    if comparison.dtype.mantissa <= _COARSE_MANTISSA and not extra:
+        outcome = every_element(errors, _to_nearest(comparison, band, target) + tolerance(0, *scales))
+        return replace(outcome, band=band, slack=precision.factor, skipped=skipped)
     outcome = every_element(errors, Deferred(partial(tolerance, 1), *scales))
     too_many = max(_HALF_ULP_COUNT - 1, _HALF_ULP_SHARE * (outcome.wrong.size - skipped))
     if outcome.passed and outcome.past_half > too_many:
