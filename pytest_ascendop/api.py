@@ -20,7 +20,7 @@ from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, T
 from .runner.prepare import reference_named
 from .tensors.arrays import as_array, is_tensor
 from .tensors.dtypes import Array, as_dtype, dtype_of
-from .tensors.layouts import check_c0, format_named, stored_shape, to_logical, to_stored
+from .tensors.layouts import check_c0, format_named, stored_dtype, stored_shape, to_logical, to_stored
 from .text.wording import shape_text
 from .verdict.declare import declaration_of
 from .verdict.judge import Judge
@@ -130,26 +130,31 @@ def emulate(
     return result
 
 
-def _layout(
-    array: Array, shape: Sequence[int], format: str, transposed: bool, role: Role, c0: int | None
-) -> TensorSpec:
+def _layout(dtype: str, shape: Sequence[int], format: str, transposed: bool, role: Role, c0: int | None) -> TensorSpec:
     if role not in ("input", "output"):
         raise AscendError(f"role is {role!r}; expected 'input' or 'output'")
-    spec = TensorSpec("array", tuple(shape), dtype_of(array).name, role, format_named(format), transposed, c0=c0)
+    spec = TensorSpec("array", tuple(shape), dtype, role, format_named(format), transposed, c0=c0)
     check_c0(spec)
     return spec
 
 
 def to_format(
-    array: Any, format: str, *, transposed: bool = False, role: Role = "input", c0: int | None = None
+    array: Any,
+    format: str,
+    *,
+    transposed: bool = False,
+    role: Role = "input",
+    c0: int | None = None,
+    packed: Any = None,
 ) -> Array:
     """A logical array as it is stored in `format`, padded with zeros.
 
     `role` matters for 4-byte types in NZ, whose fractals are 8 wide as inputs and 16 wide as outputs,
-    unless `c0` gives the width.
+    unless `c0` gives the width. A 4-bit array comes back in words of the type `packed`.
     """
     logical = as_array(array, "the array")
-    return to_stored(logical, _layout(logical, logical.shape, format, transposed, role, c0))
+    spec = _layout(dtype_of(logical).name, logical.shape, format, transposed, role, c0)
+    return to_stored(logical, replace(spec, packed=None if packed is None else as_dtype(packed).name))
 
 
 def from_format(
@@ -160,14 +165,31 @@ def from_format(
     transposed: bool = False,
     role: Role = "input",
     c0: int | None = None,
+    dtype: Any = None,
+    packed: Any = None,
 ) -> Array:
-    """The logical array of `shape`, from its stored form. A flat array needs `role` or `c0`; a shaped one shows it."""
+    """The logical array of `shape`, from its stored form. A flat array needs `role` or `c0`; a shaped one shows it.
+
+    To unpack words, `dtype` names the 4-bit type in them. `packed` is the words' type, by default the array's own.
+    """
     array = as_array(stored, "the array")
-    spec = _layout(array, shape, format, transposed, role, c0)
+    found = dtype_of(array).name
+    logical = as_dtype(found if dtype is None else dtype)
+    if packed is not None and dtype is None:
+        raise AscendError("packed needs dtype, the 4-bit type that the words hold")
+    spec = _layout(logical.name, shape, format, transposed, role, c0)
+    if packed is not None:
+        spec = replace(spec, packed=as_dtype(packed).name)
+    elif found in logical.words:
+        spec = replace(spec, packed=found)
+    if stored_dtype(spec).name != found:
+        raise AscendError(f"found {found}; {logical.name} is stored as {stored_dtype(spec).name}")
     for reading in (spec, replace(spec, role="output"), replace(spec, role="input")):
         if array.shape == stored_shape(reading):
             return to_logical(array, reading)
     if array.shape != (math.prod(stored_shape(spec)),):
-        found, wanted = shape_text(array.shape), shape_text(stored_shape(spec))
-        raise AscendError(f"found shape {found}; {shape_text(shape)} in {spec.format} is stored as {wanted}")
+        wanted = shape_text(stored_shape(spec))
+        raise AscendError(
+            f"found shape {shape_text(array.shape)}; {shape_text(shape)} in {spec.format} is stored as {wanted}"
+        )
     return to_logical(array.reshape(stored_shape(spec)), spec)

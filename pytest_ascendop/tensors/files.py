@@ -161,7 +161,10 @@ def read_tensor(address: str, spec: TensorSpec, bases: Sequence[Path], stage: st
     if array is None:
         found = shape_text(stored.shape)
         raise AscendError(f"{address} has shape {found}; expected {shape_text(shape)} for {spec.name!r}", stage)
-    if dtype_named(spec.dtype).words and array.shape in as_stored:
+    declared = dtype_named(spec.dtype)
+    if stored.is_guessed and declared.numpy.str.endswith("V1"):
+        array = array.view(declared.numpy)
+    if declared.words and array.shape in as_stored:
         return to_logical(_as_words(array, spec, address, stage).reshape(shape), spec)
     if not (any_dtype and dtype_of(array).is_float):
         array = _convert_exactly(array, spec, address, stage)

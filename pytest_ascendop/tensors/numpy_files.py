@@ -38,7 +38,7 @@ def _read_header(stream: IO[bytes]) -> Stored:
         flat = read_array(stream, written, math.prod(shape))
         return flat.reshape(shape, order="F" if header["fortran_order"] else "C")
 
-    return Stored(shape, dtype_named(written.name), load)
+    return Stored(shape, dtype_named(written.name), load, is_guessed=str(code).endswith("V1"))
 
 
 @contextlib.contextmanager

@@ -29,6 +29,8 @@ class Stored:
     shape: Shape
     dtype: DType
     load: Callable[[], Array]
+    is_guessed: bool = False
+    """The file gives only the size of an element, and `dtype` is the likeliest type of that size."""
 
     def __post_init__(self) -> None:
         if not are_counts(self.shape):
