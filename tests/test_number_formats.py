@@ -161,3 +161,16 @@ def test_a_torch_reference_may_cast_to_e8m0():
     x = _data()
     assert verify(reference, {"x": x}, reference(torch.from_numpy(x))).passed
     assert not verify(reference, {"x": x}, cast(x * 0.7, DTYPES["float8_e8m0fnu"], "TRUNC")).passed
+
+
+@pytest.mark.parametrize("reference_casts", [False, True])
+@pytest.mark.parametrize(("dtype", "ties"), [(FLOAT4, [0.25, 0.75, 1.25, 2.5, 5]), (E8M0, [0.375, 1.5, 3, 96])])
+def test_either_side_of_a_near_tie_passes(dtype, ties, reference_casts):
+    def reference(x, scale):
+        return (x / scale).astype(dtype) if reference_casts else x / scale
+
+    scale = _data().reshape(-1, 1)
+    x = scale * np.float32(ties)
+    by_reciprocal = (x * (1 / scale)).astype(dtype)
+    assert (by_reciprocal != (x / scale).astype(dtype)).any()
+    assert verify(reference, {"x": x, "scale": scale}, by_reciprocal).passed
