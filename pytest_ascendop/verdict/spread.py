@@ -146,7 +146,7 @@ class Spread:
     def _doubt(self, jump: Step) -> Array | None:
         """How far a jump's operand may be off, or None if that changes none of its results."""
         reach = DEVIATIONS * self.deviation(jump)
-        if jump.name == "round" and jump in self.flow.after_quotients:
+        if jump.name in ("round", "quantise") and jump in self.flow.after_quotients:
             reach += _TIE_WIDTH * np.abs(np.nan_to_num(self.centre[jump], posinf=0, neginf=0))
         if not reach.any():
             return None
