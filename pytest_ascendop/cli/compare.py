@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not size or size % dtype_named(str(dtype)).itemsize or output.format != "ND":
             problem = f"{arguments.golden} has {size} bytes, which is no number of {dtype} elements"
             raise AscendError(problem if output.format == "ND" else f"--format {output.format} needs --shape")
-        shape = (size // dtype_named(str(dtype)).itemsize,)
+        shape = (size * 8 // dtype_named(str(dtype)).bits,)
     files = {"kernel": {"files": {"y": arguments.output}}, "reference": {"files": {"y": arguments.golden}}}
     case = Case("compare", "compare", outputs={"y": describe(output, "y", "output", shape)}, **files)  # type: ignore[arg-type]
     return judge_files(case, arguments, _NO_INPUTS if arguments.rule else None)
