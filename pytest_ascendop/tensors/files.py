@@ -16,6 +16,7 @@ from ..model import AscendError, TensorSpec
 from ..text.wording import shape_text, suggestion
 from .arrays import as_array, octets_of
 from .dtypes import Array, dtype_named, dtype_of
+from .guards import Window, place, window_for
 from .layouts import stored_dtype, stored_shape, to_logical, to_stored
 from .numpy_files import open_npy, open_npz
 from .rounding import cast, widen
@@ -88,8 +89,13 @@ def open_described(address: str, name: str, bases: Sequence[Path], stage: str) -
         raise AscendError(f"{file} cannot be read as {path.suffix}: {cause}", stage) from None
 
 
+def _window(spec: TensorSpec) -> Window:
+    """A raw file holds the whole buffer of a view."""
+    return window_for(stored_shape(spec), spec.strides, spec.offset)
+
+
 def stored_bytes(spec: TensorSpec) -> int:
-    return math.prod(stored_shape(spec)) * stored_dtype(spec).itemsize
+    return _window(spec).size * stored_dtype(spec).itemsize
 
 
 def _what_would_fit(spec: TensorSpec, size: int) -> str:
@@ -117,12 +123,13 @@ def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str)
         size, expected = path.stat().st_size, stored_bytes(spec)
         if size != expected:
             described = f"{spec.dtype} {shape_text(spec.shape)} in {spec.format}"
+            described += ", with the whole buffer that it is a view of" * bool(spec.strides or spec.offset)
             problem = f"{address} has {size} bytes; expected {expected} for {spec.name!r} ({described})."
             raise AscendError(problem + _what_would_fit(spec, size), stage)
         octets = np.fromfile(path, np.uint8)
     except OSError as error:
         raise AscendError(f"{address} cannot be read: {error.strerror}", stage) from None
-    return octets.view(stored_dtype(spec).numpy).reshape(stored_shape(spec))
+    return _window(spec).of(octets.view(stored_dtype(spec).numpy))
 
 
 def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: str) -> Array:
@@ -153,7 +160,7 @@ def _as_words(array: Array, spec: TensorSpec, address: str, stage: str) -> Array
 def read_tensor(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str, *, any_dtype: bool = False) -> Array:
     """The logical tensor in a file. With `any_dtype`, a file that describes itself keeps its precision."""
     if not describes_itself(address):
-        return to_logical(_read_raw(address, spec, bases, stage), spec)
+        return to_logical(np.asarray(_read_raw(address, spec, bases, stage), order="C"), spec)
     shape = stored_shape(spec)
     as_stored = (shape, (math.prod(shape),))
     with open_described(address, spec.name, bases, stage) as stored:
@@ -177,4 +184,4 @@ def write_raw(path: Path, stored: Array) -> None:
 
 
 def write_tensor(path: Path, logical: Array, spec: TensorSpec) -> None:
-    write_raw(path, to_stored(logical, spec))
+    write_raw(path, place(to_stored(logical, spec), spec.strides, spec.offset, margins=False).buffer)
