@@ -6,7 +6,8 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,12 @@ import numpy as np
 
 from ..calling import refuse_unused
 from ..functions import build_folder, file_digest, find, locate, may_be_project_file
-from ..model import AscendError, Case
+from ..model import AscendError, Case, Finding
 from ..tensors.dtypes import Array
-from ..tensors.files import read_tensor, write_raw
-from ..tensors.layouts import to_stored
+from ..tensors.files import describes_itself, read_tensor, write_raw
+from ..tensors.guards import Placed
+from .buffers import held_specs, out_of_bounds, place_inputs, trespasses
 from .building import build_key, built, private_folder
-from .function import changed_inputs
 from .placeholders import fill, names_in, values_of
 from .processes import ProcessError, run_process
 from .spec import KernelRun, Request, check_names
@@ -27,18 +28,33 @@ from .spec import KernelRun, Request, check_names
 _VISIBLE_CARDS = "ASCEND_RT_VISIBLE_DEVICES"
 
 
-def tensor_paths(case: Case, options: Mapping[str, Any]) -> dict[str, str]:
-    """Each tensor's file, relative to the working folder."""
-    specs, given = {**case.inputs, **case.outputs}, options.get("paths", {})
+@dataclass(frozen=True)
+class Paths:
+    """Each tensor's file, relative to the working folder. One that is updated in place has two."""
+
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+
+
+def file_stem(name: str) -> str:
+    """`w.0` for `w[0]`, since brackets mean something to a shell."""
+    return name.replace("[", ".").replace("]", "")
+
+
+def tensor_paths(case: Case, options: Mapping[str, Any]) -> Paths:
+    given = options.get("paths", {})
+    keys = {name: f"{name}.after" if name in case.inputs else name for name in case.outputs}
+    defaults = {name: f"input/{file_stem(name)}.bin" for name in case.inputs}
+    defaults |= {key: f"output/{file_stem(name)}.bin" for name, key in keys.items()}
     # A path for an optional input that this case leaves out is no mistake, but one for no output is.
-    check_names("kernel.paths", [name for name, path in given.items() if "output" in path], specs, complete=False)
-    paths = {name: fill(given.get(name, f"{x.role}/{name}.bin"), values_of(case)) for name, x in specs.items()}
+    check_names("kernel.paths", [name for name, path in given.items() if "output" in path], defaults, complete=False)
+    paths = {key: fill(given.get(key, default), values_of(case)) for key, default in defaults.items()}
     for name, path in paths.items():
         if os.path.isabs(path) or os.path.normpath(path).split(os.sep)[0] in ("..", "."):
             raise AscendError(f"kernel.paths.{name}: found {path!r}; expected a file inside the working folder")
     if len(set(map(os.path.normpath, paths.values()))) < len(paths):
         raise AscendError("kernel.paths: two tensors share a file; give each its own")
-    return paths
+    return Paths({name: paths[name] for name in case.inputs}, {name: paths[key] for name, key in keys.items()})
 
 
 def has_fixed_shapes(spec: Any) -> bool:
@@ -82,23 +98,23 @@ def copy_extras(folder: Path, case: Case, options: Mapping[str, Any]) -> None:
             shutil.copy(source, target)
 
 
-def _prepare(folder: Path, request: Request, paths: Mapping[str, str]) -> dict[str, Array]:
+def _prepare(folder: Path, request: Request, paths: Paths) -> dict[str, Placed]:
     case = request.case
     for name in ("input", "output"):
         (folder / name).mkdir()
     copy_extras(folder, case, request.kernel.options)
-    for name in case.outputs:
-        (folder / paths[name]).parent.mkdir(parents=True, exist_ok=True)
-        (folder / paths[name]).unlink(missing_ok=True)
-    stored = {name: to_stored(array, case.inputs[name]) for name, array in request.inputs.items()}
-    for name, array in stored.items():
-        write_raw(folder / paths[name], array)
-    return stored
+    for path in paths.outputs.values():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).unlink(missing_ok=True)
+    placed = place_inputs(request.inputs, case.inputs, margins=False)
+    for name, each in placed.items():
+        write_raw(folder / paths.inputs[name], each.buffer)
+    return placed
 
 
 def _collect(folder: Path, case: Case, paths: Mapping[str, str], log: str) -> dict[str, Array]:
     outputs = {}
-    for name, spec in case.outputs.items():
+    for name, spec in held_specs(case).items():
         if not (folder / paths[name]).is_file():
             others = sorted(path.name for path in (folder / "output").glob("*"))
             hint = f'; output/ holds {", ".join(others[:5])}, which "paths" can name' if others else ""
@@ -110,6 +126,18 @@ def _collect(folder: Path, case: Case, paths: Mapping[str, str], log: str) -> di
     return outputs
 
 
+def _trespasses(folder: Path, case: Case, placed: Mapping[str, Placed], paths: Paths) -> Iterator[Finding]:
+    for name, each in placed.items():
+        path = folder / paths.outputs.get(name, paths.inputs[name])
+        if name in paths.outputs and describes_itself(str(path)):
+            # It holds the tensor alone, with no gaps to check.
+            continue
+        if path.is_file() and path.stat().st_size == each.buffer.nbytes:
+            yield from trespasses(case, placed, {name: np.fromfile(path, np.uint8).view(each.buffer.dtype)})
+        else:
+            yield out_of_bounds(case, name, f"wrote into its input {name}: its file was removed or changed size")
+
+
 def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env: Mapping[str, str]) -> KernelRun:
     case, options = request.case, request.kernel.options
     paths = tensor_paths(case, options)
@@ -117,15 +145,12 @@ def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env
     words = [_program(program, bases, env.get("PATH")), *(_argument(x, bases, options) for x in arguments)]
     with tempfile.TemporaryDirectory(prefix="ascendop-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        stored = _prepare(folder, request, paths)
+        placed = _prepare(folder, request, paths)
         log = run_process(words, folder, {**env, "PWD": name}, request.timeout, "kernel").replace(name, ".")
-        outputs = _collect(folder, case, paths, log)
-        after = {
-            key: np.fromfile(folder / paths[key], np.uint8) if (folder / paths[key]).is_file() else np.empty(0)
-            for key in stored
-        }
+        outputs = _collect(folder, case, paths.outputs, log)
+        findings = tuple(_trespasses(folder, case, placed, paths))
     digests = [file_digest(Path(word)) for word in words if os.path.isabs(word)]
-    return KernelRun(outputs, {}, changed_inputs(case, stored, after), digest="+".join(filter(None, digests)), log=log)
+    return KernelRun(outputs, {}, findings, digest="+".join(filter(None, digests)), log=log, is_ascend_c=True)
 
 
 def _physical_card(index: int, visible: str | None) -> str:

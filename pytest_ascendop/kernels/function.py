@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-
-from ..calling import accepted_names, call, name_outputs, refuse_unused
+from ..calling import accepted_names, call, list_name, refuse_unused
 from ..functions import Function, load_function, user_code
-from ..model import Case, Finding, Shape
-from ..tensors.arrays import as_array, octets_of
-from ..tensors.dtypes import Array, dtype_of
-from ..tensors.layouts import stored_shape, to_logical, to_stored
+from ..model import AscendError, Case
+from ..tensors.guards import aligned_copy
+from ..tensors.layouts import stored_dtype, stored_shape, to_logical, to_stored
 from ..text.wording import shape_text
-from .spec import KernelRun, Request, changed_input
+from .buffers import held_specs, misfit, place_inputs, returned_arrays, trespasses
+from .spec import KernelRun, Request
 
 
 def load_kernel(request: Request) -> Function:
@@ -23,41 +18,39 @@ def load_kernel(request: Request) -> Function:
     return function
 
 
-def misfit(array: Array, shape: Shape, dtype: str, layout: str = "") -> str | None:
-    if array.shape != shape:
-        return f"has shape {shape_text(array.shape)}; expected {shape_text(shape)}{layout}"
-    found = dtype_of(array).name
-    return None if found == dtype else f"has dtype {found}; expected {dtype}"
-
-
-def changed_inputs(case: Case, before: Mapping[str, Array], after: Mapping[str, Array]) -> tuple[Finding, ...]:
-    findings = []
-    for name, array in before.items():
-        old, new = octets_of(array), octets_of(after[name])
-        if count := old.size if old.size != new.size else int(np.count_nonzero(old != new)):
-            findings.append(changed_input(case, name, count))
-    return tuple(findings)
-
-
-def returned_arrays(returned: Any, case: Case) -> dict[str, Array]:
-    named = name_outputs(returned, list(case.outputs), "the kernel", "output")
-    # Copied, since a kernel may hand back the same buffer on its next run.
-    return {name: as_array(value, f"output {name}", "output").copy() for name, value in named.items()}
+def _refuse_beyond_emulator(case: Case) -> None:
+    for spec in (*case.inputs.values(), *case.outputs.values()):
+        features = {
+            "a strided view": spec.strides is not None or spec.offset != 0,
+            "updated in place": spec.name in case.inputs and spec.name in case.outputs,
+            "part of a tensor list": spec.name != list_name(spec.name),
+            "packed": stored_dtype(spec).name != spec.dtype,
+        }
+        if feature := next((name for name, is_used in features.items() if is_used), None):
+            raise AscendError(f'kernel: {spec.name} is {feature}, which the emulator cannot run; name another "kernel"')
 
 
 def run_function(request: Request, function: Function) -> KernelRun:
-    case, launch = request.case, request.launch
-    stored = {name: to_stored(array, case.inputs[name]) for name, array in request.inputs.items()}
-    # The emulator works on its own copy, in its global memory.
-    given = stored if request.kernel.kind == "emulator" else {name: x.copy() for name, x in stored.items()}
+    case = request.case
+    trace = request.launch._trace
+    is_emulator = request.kernel.kind == "emulator"
+    placed = {} if is_emulator else place_inputs(request.inputs, case.inputs)
+    buffers = {name: aligned_copy(x.buffer) for name, x in placed.items()}
+    if is_emulator:
+        _refuse_beyond_emulator(case)
+        # It works on its own copy, in a global memory that checks every access.
+        given = {name: to_stored(array, case.inputs[name]) for name, array in request.inputs.items()}
+    else:
+        given = {name: x.window.of(buffers[name]) for name, x in placed.items()}
     with user_code("the kernel", "kernel"):
-        outputs = returned_arrays(call(function, given, case.attrs, launch), case)
+        returned = returned_arrays(call(function, given, case.attrs, request.launch), case, given)
+    outputs = {}
     misfits = {}
-    for name, spec in case.outputs.items():
+    for name, spec in held_specs(case).items():
+        array = placed[name].window.of(buffers[name]).copy() if name in placed else returned[name]
         layout = f", as {shape_text(spec.shape)} is stored" * (stored_shape(spec) != spec.shape)
-        if problem := misfit(outputs[name], stored_shape(spec), spec.dtype, layout):
+        if problem := misfit(array, stored_shape(spec), stored_dtype(spec).name, layout):
             misfits[name] = problem
-        else:
-            outputs[name] = to_logical(outputs[name], spec)
-    findings = (*launch._trace.findings, *(() if given is stored else changed_inputs(case, stored, given)))
-    return KernelRun(outputs, misfits, findings, launch._trace.tiling)
+        outputs[name] = array if problem else to_logical(array, spec)
+    findings = (*trace.findings, *trespasses(case, placed, buffers))
+    return KernelRun(outputs, misfits, findings, trace.tiling, is_ascend_c=is_emulator or bool(trace.tiling))

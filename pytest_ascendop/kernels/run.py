@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..calling import refuse_unused
 from ..tensors.arrays import digest
 from ..tensors.files import read_tensor
+from .buffers import held_specs
 from .command import run_command
 from .in_process import prepare
 from .isolated import run_isolated
@@ -14,7 +15,7 @@ from .spec import KernelRun, Request
 def _read_files(request: Request) -> KernelRun:
     case, files = request.case, request.kernel.options["files"]
     refuse_unused([*case.inputs, *case.attrs], (), request.reference_takes)
-    outputs = {name: read_tensor(files[name], spec, case.bases, "output") for name, spec in case.outputs.items()}
+    outputs = {name: read_tensor(files[name], spec, case.bases, "output") for name, spec in held_specs(case).items()}
     return KernelRun(outputs, digest="+".join(map(digest, outputs.values())))
 
 

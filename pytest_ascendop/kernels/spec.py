@@ -65,6 +65,8 @@ class KernelRun:
     """What the NPU that ran it calls itself."""
     hf32: frozenset[str] = frozenset()
     """Which of "matmul" and "convolution" the NPU was allowed to compute in HF32."""
+    is_ascend_c: bool | None = None
+    """Whether advice on cores and tiles fits the kernel. None where only its outputs were seen."""
 
     def described(self) -> Json:
         """What the run adds to its kernel's description."""
@@ -80,11 +82,6 @@ def on_chip(case: Case, chip: str | None) -> Case:
     if chip is None or case.names_soc or not is_known_soc(chip):
         return case
     return replace(case, soc=chip)
-
-
-def changed_input(case: Case, name: str, count: int) -> Finding:
-    message = f"the kernel wrote into its input {name}: {count:,} of its bytes changed"
-    return Finding(next(iter(case.outputs)), "out_of_bounds", None, message)
 
 
 def _emulator(op: str) -> Kernel:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ..calling import call
 from ..functions import Function, user_code
 from ..model import AscendError, TensorSpec
-from ..tensors.arrays import as_array, octets_of
-from ..tensors.dtypes import Array
-from .function import changed_inputs, misfit, returned_arrays
+from ..tensors.arrays import as_array
+from ..tensors.dtypes import Array, dtype_of
+from ..tensors.guards import Placed, aligned_copy
+from ..tensors.layouts import stored_dtype, stored_shape, to_logical
+from .buffers import held_specs, misfit, place_inputs, returned_arrays, trespasses
 from .npu import as_nz, chip_of, hf32_in_use, internal_formats_allowed
 from .poison import poisoned_allocations
 from .spec import KernelRun, Request, on_chip
@@ -43,31 +47,71 @@ def open_device(request: Request) -> Any:
     return device
 
 
-def _on_device(torch: Any, array: Array, spec: TensorSpec, device: Any) -> Any:
-    matrix = array.swapaxes(-1, -2) if spec.transposed else array
-    dtype = getattr(torch, spec.dtype)
-    flat = torch.from_numpy(octets_of(matrix).copy()).view(dtype) if array.size else torch.empty(0, dtype=dtype)
-    tensor = flat.reshape(matrix.shape).to(device)
-    if spec.format == "NZ" and device.type == "npu":
-        tensor = as_nz(tensor, spec.name)
-    return tensor.transpose(-1, -2) if spec.transposed else tensor
+@dataclass(frozen=True)
+class _OnDevice:
+    argument: Any
+    memory: Any
+    """The flat buffer behind `argument`, or else an NZ tensor, whose memory torch_npu allocates with no margins."""
+    is_guarded: bool
+
+
+def _unformatted(spec: TensorSpec) -> TensorSpec:
+    """Torch keeps a format out of a tensor's shape."""
+    return replace(spec, format="ND", c0=None)
+
+
+def _on_device(torch: Any, placed: Placed, spec: TensorSpec, device: Any) -> _OnDevice:
+    window = placed.window
+    dtype = getattr(torch, dtype_of(placed.buffer).name)
+    memory = torch.from_numpy(aligned_copy(placed.buffer).view(np.uint8)).view(dtype).to(device)
+    tensor = memory.as_strided(window.shape, window.strides, window.start)
+    is_nz = spec.format == "NZ" and device.type == "npu"
+    if is_nz:
+        memory = as_nz(tensor.clone(), spec.name)
+        tensor = memory
+    return _OnDevice(tensor.transpose(-1, -2) if spec.transposed else tensor, memory, not is_nz)
+
+
+def _buffer_after(held: _OnDevice, placed: Placed, name: str) -> Array:
+    array = as_array(held.memory, f"input {name}", "output")
+    if held.is_guarded:
+        return array
+    buffer = placed.buffer.copy()
+    placed.window.of(buffer)[...] = array
+    return buffer
+
+
+def _misfit(array: Array, spec: TensorSpec) -> str | None:
+    shape = stored_shape(spec)
+    return misfit(array, (*shape[:-2], shape[-1], shape[-2]) if spec.transposed else shape, stored_dtype(spec).name)
 
 
 def _run(request: Request, function: Function, torch: Any, device: Any) -> KernelRun:
     case = request.case
+    placed = place_inputs(request.inputs, {name: _unformatted(spec) for name, spec in case.inputs.items()})
     with user_code(f"moving the inputs to {device}", "device"):
-        tensors = {name: _on_device(torch, x, case.inputs[name], device) for name, x in request.inputs.items()}
+        held = {name: _on_device(torch, x, case.inputs[name], device) for name, x in placed.items()}
+    tensors = {name: x.argument for name, x in held.items()}
     with user_code("the kernel", "kernel"):
         with poisoned_allocations(torch):
-            returned = call(function, tensors, case.attrs, request.launch)
+            result = call(function, tensors, case.attrs, request.launch)
         # Launches are asynchronous: a device's error surfaces here, and belongs to this case.
         if device.type != "cpu":
             getattr(torch, device.type).synchronize()
-        outputs = returned_arrays(returned, case)
-        after = {name: as_array(tensor, f"input {name}", "output") for name, tensor in tensors.items()}
-    problems = {name: misfit(outputs[name], spec.shape, spec.dtype) for name, spec in case.outputs.items()}
-    misfits = {name: problem for name, problem in problems.items() if problem}
-    return KernelRun(outputs, misfits, changed_inputs(case, request.inputs, after))
+        returned = returned_arrays(result, case, tensors)
+        after = {name: _buffer_after(x, placed[name], name) for name, x in held.items()}
+    outputs = {}
+    misfits = {}
+    for name, declared in held_specs(case).items():
+        spec = _unformatted(declared)
+        if name in placed:
+            outputs[name] = to_logical(placed[name].window.of(after[name]).copy(), spec)
+        elif problem := _misfit(returned[name], spec):
+            misfits[name] = problem
+            outputs[name] = returned[name]
+        else:
+            outputs[name] = to_logical(returned[name].swapaxes(-1, -2) if spec.transposed else returned[name], spec)
+    return KernelRun(outputs, misfits, tuple(trespasses(case, placed, after)), is_ascend_c=device.type == "npu")
 
 
 def run_torch(request: Request, function: Function) -> KernelRun:
