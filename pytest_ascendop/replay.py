@@ -12,7 +12,8 @@ import numpy as np
 
 from .cases.write import relocated, save_case
 from .functions import BUNDLED, locate, split_spec
-from .kernels.command import copy_extras, tensor_paths
+from .kernels.buffers import held_specs
+from .kernels.command import copy_extras, file_stem, tensor_paths
 from .model import Case, TensorSpec
 from .runner.prepare import Prepared, make_inputs, names_torch, reference_of
 from .runner.run import Execution
@@ -74,11 +75,11 @@ def save_failure(folder: Path, execution: Execution, budget: int) -> int:
     if not has_golden or copies * outputs_size <= budget:
         portable = _with_reference(folder, case, portable, judge)
     if run and not run.misfits and copies * outputs_size <= budget:
-        files, used = _write_tensors(folder, run.outputs, case.outputs, paths), copies * outputs_size
+        files, used = _write_tensors(folder, run.outputs, held_specs(case), paths.outputs), copies * outputs_size
         if judge and judge.benchmark:
-            theirs = {name: f"benchmark/{name}.bin" for name in case.outputs}
+            theirs = {name: f"benchmark/{file_stem(name)}.bin" for name in case.outputs}
             portable = replace(
-                portable, benchmark={"files": _write_tensors(folder, judge.benchmark, case.outputs, theirs)}
+                portable, benchmark={"files": _write_tensors(folder, judge.benchmark, held_specs(case), theirs)}
             )
         if (execution.result.kernel or {}).get("kind") == "emulator":
             portable = replace(portable, kernel="emulator")
@@ -86,7 +87,7 @@ def save_failure(folder: Path, execution: Execution, budget: int) -> int:
             tiling = {**case.tiling, **run.tiling}
             portable = replace(portable, kernel={"files": files}, tiling=tiling, repeat=1, timeout=None)
     if execution.inputs and used + inputs_size <= budget:
-        portable = _reading(portable, _write_tensors(folder, execution.inputs, case.inputs, paths))
+        portable = _reading(portable, _write_tensors(folder, execution.inputs, case.inputs, paths.inputs))
         used += inputs_size
     if execution.log:
         (folder / "output.log").write_text(execution.log, encoding="utf-8", errors="replace")
@@ -101,16 +102,16 @@ def export_case(folder: Path, prepared: Prepared) -> list[str]:
     paths, judge = tensor_paths(case, options), prepared.judge(inputs)
     folder.mkdir(parents=True, exist_ok=True)
     copy_extras(folder, case, options)
-    for name, spec in case.outputs.items():
+    for name, spec in held_specs(case).items():
         blank = np.zeros(spec.shape, dtype_named(spec.dtype).numpy)
         comparison = judge.comparison(name, blank)
-        golden = "output/golden.bin" if len(case.outputs) == 1 else f"output/golden_{name}.bin"
+        golden = "output/golden.bin" if len(case.outputs) == 1 else f"output/golden_{file_stem(name)}.bin"
         write_tensor(folder / golden, comparison.rounded(comparison.exact).reshape(spec.shape), spec)
         # An output left by an earlier run must not be judged as this one's.
-        (folder / paths[name]).unlink(missing_ok=True)
-    returned = {name: paths[name] for name in case.outputs}
+        (folder / paths.outputs[name]).unlink(missing_ok=True)
+    returned = dict(paths.outputs)
     portable = _with_reference(folder, case, relocated(case, folder), judge)
-    portable = _reading(portable, _write_tensors(folder, inputs, case.inputs, paths))
+    portable = _reading(portable, _write_tensors(folder, inputs, case.inputs, paths.inputs))
     save_case(
         folder / CASE_FILE,
         replace(portable, kernel={"files": returned}, fault=None, search=None, repeat=1, timeout=None, expect="pass"),
