@@ -162,6 +162,7 @@ def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Seque
             f"the values pass {judge.rule}, but the kernel misbehaved"
         ]
         causes = [*(f"{x.kind}: {x.message}" for x in run.findings), *(x for each in failed[:1] for x in each.causes)]
-        message = failure_message(headlines, failed[0].detail if failed else (), causes, notes)
+        is_ascend_c = bool(tiling) if run.is_ascend_c is None else run.is_ascend_c
+        message = failure_message(headlines, failed[0].detail if failed else (), causes, notes, is_ascend_c=is_ascend_c)
     outputs = [each.output for each in judged]
     return Verdict(not message, message, judge.rule.described(), outputs, findings, notes, bool(weaknesses))

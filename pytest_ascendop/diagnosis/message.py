@@ -5,26 +5,64 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..model import Json
 
 _WIDTH = 108
 _CAUSES_SHOWN = 4
 
+
+@dataclass(frozen=True)
+class Advice:
+    general: str
+    ascend_c: str | None = None
+    """For a kernel with cores, tiles and copies, where there is more to say."""
+
+
 NEXT_EXPERIMENT = {
-    "unwritten": "check each core's output offset, and that the loops reach these tiles; then run on one core",
-    "non_finite": "look for an overflowing intermediate or an uninitialised buffer; try inputs ten times smaller",
-    "bias": "run with a zero bias; if that passes, check where the bias is set, and its offset",
-    "missing_terms": "run with K a multiple of baseK; if that passes, check the K loop's bound and its tail",
-    "activation": "check the slope that the kernel is given, and the sync between the activation and the copy out",
-    "scaled": "look for a scale, or a division, that is applied twice or not at all",
-    "misplaced": "run on one core; if that passes, check each core's input and output offsets",
-    "layout": "compare the tensor's format, transpose flag and row pitch in the kernel, the tiling and the case",
-    "precision": "keep sums and intermediates in float32, and round once at the end",
-    "truncated": "cast with CAST_RINT, and not CAST_TRUNC or a shift",
-    "out_of_bounds": "check the tail sizes (SetTail) and the length of each copy",
-    "nondeterministic": "look for a missing barrier or an uncleared buffer; run on one core to rule out a race",
-    "unexplained": "rerun with \"repeat\": 5 to see whether it moves, then narrow it down with 'ascendop triage'",
+    "unwritten": Advice(
+        "check that the loops and masks reach these elements, and that the result is stored",
+        "check each core's output offset, and that the loops reach these tiles; then run on one core",
+    ),
+    "non_finite": Advice(
+        "look for an overflow, memory that is never set, or a read outside a tensor; try smaller inputs",
+        "look for an overflowing intermediate or an uninitialised buffer; try inputs ten times smaller",
+    ),
+    "bias": Advice("run with a zero bias; if that passes, check where the bias is set, and its offset"),
+    "missing_terms": Advice(
+        "check the bounds of the loop that sums, and its last, partial step",
+        "run with K a multiple of baseK; if that passes, check the K loop's bound and its tail",
+    ),
+    "activation": Advice(
+        "check the slope that the kernel is given, and where the activation is applied",
+        "check the slope that the kernel is given, and the sync between the activation and the copy out",
+    ),
+    "scaled": Advice("look for a scale, or a division, that is applied twice or not at all"),
+    "misplaced": Advice(
+        "check the indices and offsets that the kernel reads and writes at",
+        "run on one core; if that passes, check each core's input and output offsets",
+    ),
+    "layout": Advice(
+        "compare the tensor's format, transpose flag and strides in the kernel and the case",
+        "compare the tensor's format, transpose flag and row pitch in the kernel, the tiling and the case",
+    ),
+    "precision": Advice("keep sums and intermediates in float32, and round once at the end"),
+    "truncated": Advice(
+        "round to nearest before the cast, which otherwise cuts toward zero",
+        "cast with CAST_RINT, and not CAST_TRUNC or a shift",
+    ),
+    "out_of_bounds": Advice(
+        "check each index, stride and mask, negative indices too; an input updated in place must be an output",
+        "check the tail sizes (SetTail) and the length of each copy",
+    ),
+    "nondeterministic": Advice(
+        "look for memory that is never set, state kept between calls, or an unseeded random number",
+        "look for a missing barrier or an uncleared buffer; run on one core to rule out a race",
+    ),
+    "unexplained": Advice(
+        "rerun with \"repeat\": 5 to see whether it moves, then narrow it down with 'ascendop triage'"
+    ),
 }
 
 
@@ -42,7 +80,7 @@ def worst_line(output: Json) -> str:
 
 
 def failure_message(
-    headlines: Sequence[str], detail: Sequence[str], causes: Sequence[str], notes: Sequence[str]
+    headlines: Sequence[str], detail: Sequence[str], causes: Sequence[str], notes: Sequence[str], *, is_ascend_c: bool
 ) -> str:
     """Each of `causes` starts with its kind and a colon."""
     lines = [line for headline in headlines for line in wrapped(headline, "")] + list(detail)
@@ -53,5 +91,6 @@ def failure_message(
     for note in notes:
         lines += wrapped(f"note: {note}")
     if causes:
-        lines += wrapped(f"next: {NEXT_EXPERIMENT[causes[0].partition(':')[0]]}")
+        advice = NEXT_EXPERIMENT[causes[0].partition(":")[0]]
+        lines += wrapped(f"next: {advice.ascend_c if is_ascend_c and advice.ascend_c else advice.general}")
     return "\n".join(lines)
