@@ -159,7 +159,7 @@ def _weak_message(verdict: Verdict) -> str:
     return "\n".join(lines)
 
 
-def _from_verdict(result: Result, verdict: Verdict, settings: Settings) -> Result:
+def from_verdict(result: Result, verdict: Verdict, settings: Settings) -> Result:
     result = replace(result, outputs=verdict.outputs, findings=verdict.findings, notes=verdict.notes, weak=verdict.weak)
     if result.expect == "pass" and verdict.weak and settings.fails_weak:
         return replace(result, status="failed", message=_weak_message(verdict))
@@ -204,6 +204,6 @@ def execute(case: Case, settings: Settings, oracle: Oracle | None = None) -> Exe
             message = f"expected an error that contains {case.expect['error']!r}, but the kernel ran"
             result = replace(execution.result, status="failed", message=message)
         else:
-            result = _from_verdict(execution.result, verdict, settings)
+            result = from_verdict(execution.result, verdict, settings)
     execution.result = replace(result, duration=round(time.perf_counter() - started, 6))
     return execution
