@@ -10,12 +10,14 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from .api import assert_correct, emulate, from_format, to_format, verify
+    from .checking.check import check_kernel
     from .model import AscendError, Finding, Verdict
     from .verdict.declare import BatchSum, Matmul, reference
 
 # pytest imports this package on every run, so nothing that needs NumPy loads until it is used.
 _HOMES = {
     "api": ("assert_correct", "emulate", "from_format", "to_format", "verify"),
+    "checking.check": ("check_kernel",),
     "model": ("AscendError", "Finding", "Verdict"),
     "verdict.declare": ("BatchSum", "Matmul", "reference"),
 }
@@ -27,6 +29,7 @@ __all__ = [
     "Matmul",
     "Verdict",
     "assert_correct",
+    "check_kernel",
     "emulate",
     "from_format",
     "reference",

@@ -17,6 +17,7 @@ from .emulator.tiling import parse_tiling
 from .functions import Function, load_function
 from .kernels.spec import KernelRun, resolve_kernel
 from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, TensorSpec, Verdict
+from .observed import Call, RuleSpec, asserted
 from .runner.prepare import reference_named
 from .tensors.arrays import as_array, is_tensor
 from .tensors.dtypes import Array, as_dtype, dtype_of
@@ -88,9 +89,12 @@ def assert_correct(
 ) -> None:
     """Like `verify`, but raises AssertionError, with the full message, for a wrong output."""
     __tracebackhide__ = True
-    verdict = verify(op, inputs, actual, attrs, rule, soc=soc, tiling=tiling)
-    if not verdict.passed:
-        raise AssertionError(verdict.message)
+
+    def judge(chosen: RuleSpec) -> Call:
+        verdict = verify(op, inputs, actual, attrs, chosen, soc=soc, tiling=tiling)
+        return Call(verdict, _arrays(inputs), attrs or {}, soc)
+
+    asserted(op, rule, judge)
 
 
 def emulate(

@@ -1,0 +1,225 @@
+"""Runs a kernel and its reference on copies of one call's arguments, and judges the kernel."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..assess import assess
+from ..calling import defaults_of
+from ..emulator.socs import overflow_of
+from ..emulator.tiling import parse_tiling
+from ..functions import Function, user_code
+from ..kernels.function import run_function
+from ..kernels.spec import Kernel, KernelRun, Request, on_chip
+from ..kernels.torch_kernel import run_torch
+from ..model import DEFAULT_SOC, AscendError, Case, Launch, Settings, TensorSpec, Verdict
+from ..observed import Call, RuleSpec, asserted, operator_name
+from ..runner.prepare import reference_named
+from ..tensors.arrays import as_array, is_tensor
+from ..tensors.dtypes import Array, dtype_of
+from ..trace.reference import Framework, Reference
+from ..verdict.declare import Declaration, declaration_of
+from ..verdict.judge import Judge
+from ..verdict.oracle import Oracle
+from ..verdict.rules import parse_rule
+from .arguments import Arguments, spec_of, take_apart, tensors_among
+from .pairing import Results, differs, paired, returned_values, snapshot, undo_within
+
+_NOTHING_NOTE = "the reference returns nothing and changes no argument, so the kernel only had to do the same"
+
+
+@dataclass(frozen=True)
+class _Subject:
+    arguments: Arguments
+    inputs: Mapping[str, Array]
+    on_host: frozenset[str]
+    """Tensors that the test keeps on the CPU beside others on a device, as lengths often are."""
+
+
+def _outside_inference_mode(framework: Framework) -> contextlib.AbstractContextManager[Any]:
+    """Tests often run in that mode, where torch counts no writes and a reference cannot use autograd."""
+    if framework is Framework.NUMPY:
+        return contextlib.nullcontext()
+    import torch
+
+    return torch.inference_mode(False)
+
+
+def _result_names(reference: Function, count: int, taken: Mapping[str, Any]) -> tuple[str, ...]:
+    declared = declaration_of(reference).outputs
+    names = declared if len(declared) == count else [f"y{i}" for i in range(count)]
+    return tuple(f"returned {name}" if name in taken else name for name in names)
+
+
+def _try_reference(plain: Reference, subject: _Subject) -> tuple[Results, dict[str, TensorSpec]]:
+    given = plain.arguments(subject.inputs)
+    before = {name: snapshot(x) for name, x in given.items()}
+    versions = {name: x._version for name, x in given.items() if is_tensor(x)}
+    with user_code("the reference", "reference"), np.errstate(all="ignore"):
+        returned = subject.arguments.call(plain.function, given)
+    values = returned_values(returned)
+    named = dict(zip(_result_names(plain.function, len(values), given), values, strict=True))
+    arrays = {name: as_array(x, "the reference's result", "reference") for name, x in named.items()}
+    written = tuple(
+        name
+        for name, x in given.items()
+        if differs(x, before[name]) or getattr(x, "_version", None) != versions.get(name)
+    )
+    results = Results(
+        written=written,
+        returned=tuple(named),
+        keys=tuple(returned) if isinstance(returned, Mapping) else None,
+        same_as={name: x for name, value in named.items() for x in written if value is given[x]},
+        equal_to={name: x for name, array in arrays.items() for x in before if not differs(array, before[x])},
+    )
+    return results, {name: TensorSpec(name, x.shape, dtype_of(x).name, "output") for name, x in arrays.items()}
+
+
+def _by_name(reference: Function, arguments: Arguments, names: Sequence[str], results: Results) -> Function:
+    """The reference as an Oracle calls one."""
+
+    def named(**given: Any) -> dict[str, Any]:
+        values = returned_values(arguments.call(reference, tensors_among(given, names)))
+        return dict(zip(results.returned, values, strict=True))
+
+    vars(named).update({key: x for key, x in getattr(reference, "__dict__", {}).items() if isinstance(x, Declaration)})
+    return named
+
+
+def _run_kernel(kernel: Function, request: Request, subject: _Subject, results: Results) -> KernelRun:
+    """The runner sees a kernel that writes just the arguments that the reference writes, and returns the rest."""
+    repeats: set[str] = set()
+    # The runner caches signatures by function, so `named` must let go of the tensors afterwards.
+    inputs = dict(subject.inputs)
+    arguments = subject.arguments
+    on_host = subject.on_host
+
+    def named(**given: Any) -> dict[str, Any]:
+        placed = tensors_among(given, list(inputs))
+        tensors = {name: x.cpu() if name in on_host else x for name, x in placed.items()}
+        returned = arguments.call(kernel, tensors)
+        changed = [name for name, x in tensors.items() if differs(x, inputs[name])]
+        pairs = paired(returned, tensors, changed, results)
+        repeats.update(name for name, x in results.same_as.items() if pairs[name] is tensors[x])
+        outputs = {name: snapshot(x) for name, x in pairs.items()}
+        for name in (x for x in changed if x not in results.written):
+            for value in pairs.values():
+                undo_within(value, tensors[name], inputs[name])
+        for name in on_host.intersection(changed):
+            placed[name].copy_(tensors[name])
+        return outputs
+
+    def with_written(**given: Any) -> dict[str, Any]:
+        return {**named(**given), **tensors_among(given, list(inputs))}
+
+    try:
+        run = (run_torch if request.kernel.kind == "torch" else run_function)(request, with_written)
+    finally:
+        inputs.clear()
+    # The kernel's own dtypes stand, and a wrong shape is found when the values are judged.
+    return replace(run, outputs={name: x for name, x in run.outputs.items() if name not in repeats}, misfits={})
+
+
+def _kernel_of(function: Function, tensors: Mapping[str, Any], device: Any) -> Kernel:
+    identity = operator_name(function) or "lambda"
+    devices = [str(x.device) for x in tensors.values() if is_tensor(x)]
+    if not devices and device is None:
+        return Kernel("function", identity)
+    if tensors and not devices:
+        raise AscendError(f"device is {device!r}, but the arguments are NumPy arrays; pass torch tensors")
+    own = next((name for name in devices if name != "cpu"), "cpu")
+    return Kernel("torch", identity, options={"device": own if device is None else str(device)})
+
+
+def _refuse_bad_call(kernel: Any, reference: Any, args: Any, kwargs: Any) -> None:
+    if not callable(kernel):
+        raise AscendError(f"kernel must be a function; found {type(kernel).__name__}")
+    if not callable(reference) and not isinstance(reference, str):
+        raise AscendError(f"reference must be a function or its name; found {type(reference).__name__}")
+    if not isinstance(args, (tuple, list)):
+        raise AscendError(f"args must be a tuple, such as (x,); found {type(args).__name__}")
+    if kwargs is not None and not isinstance(kwargs, Mapping):
+        raise AscendError(f"kwargs must be a dict; found {type(kwargs).__name__}")
+
+
+def _plain_reference(reference: Function, kernel: Kernel) -> Reference:
+    declared = declaration_of(reference)
+    framework = declared.framework or ("torch" if kernel.kind == "torch" else None)
+    return Reference.of(reference, {}, (), declared.raw_integers, framework)
+
+
+def _judge(
+    function: Function,
+    reference: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    rule: RuleSpec,
+    case: Case,
+    device: Any,
+) -> Call:
+    parsed = parse_rule(rule)
+    arguments, tensors = take_apart(reference, args, kwargs)
+    kernel = _kernel_of(function, tensors, device)
+    inputs = {name: as_array(x, f"argument {name}").copy() for name, x in tensors.items()}
+    is_mixed = device is None and kernel.options.get("device", "cpu") != "cpu"
+    on_host = frozenset(name for name, x in tensors.items() if is_mixed and x.device.type == "cpu")
+    subject = _Subject(arguments, inputs, on_host)
+    plain = _plain_reference(reference, kernel)
+    with _outside_inference_mode(plain.framework):
+        results, returned = _try_reference(plain, subject)
+
+    specs = {name: spec_of(name, tensors[name], array) for name, array in inputs.items()}
+    notes = []
+    if not results.written and not returned:
+        if not inputs:
+            raise AscendError("the reference returns nothing, and there is no tensor for it to change")
+        notes.append(_NOTHING_NOTE)
+        results = replace(results, written=tuple(inputs))
+    outputs = {**{name: replace(specs[name], role="output") for name in results.written}, **returned}
+    case = replace(case, inputs=specs, outputs=outputs)
+    launch = Launch(specs, outputs, soc=case.soc, tiling=case.tiling)
+    run = _run_kernel(function, Request(kernel, case, launch, inputs, None, Settings()), subject, results)
+
+    soc = on_chip(case, run.chip).soc
+    # A declaration may name a parameter that the call leaves at its default.
+    attrs = {name: x for name, x in {**defaults_of(reference), **arguments.attrs}.items() if name not in inputs}
+    attrs = {name: x for name, x in attrs.items() if f"{name}[0]" not in inputs}
+    named = _by_name(reference, arguments, list(inputs), results)
+    oracle = Oracle(named, inputs, attrs, list(run.outputs), framework=plain.framework.value)
+    with _outside_inference_mode(plain.framework):
+        verdict = assess(Judge(oracle, parsed, overflow_of(soc)), run, case.tiling, notes)
+    return Call(verdict, inputs, arguments.attrs, soc, {**kernel.described(), **run.described()})
+
+
+def check_kernel(
+    kernel: Function,
+    reference: str | Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    rule: RuleSpec = "float_limit",
+    soc: str | None = None,
+    tiling: Mapping[str, int] | None = None,
+    device: Any = None,
+) -> Verdict:
+    """Calls both functions on copies of the arguments, and judges what is returned or changed in place.
+
+    A wrong kernel raises AssertionError. Bad arguments, or a function that raises, raise AscendError.
+    `device` is by default the tensors' own, and `soc` that device's chip.
+    """
+    __tracebackhide__ = True
+
+    def judge(chosen: RuleSpec) -> Call:
+        _refuse_bad_call(kernel, reference, args, kwargs)
+        function = reference if callable(reference) else reference_named(reference)
+        name = operator_name(kernel)
+        case = Case(name, name, soc=soc or DEFAULT_SOC, names_soc=bool(soc), tiling=parse_tiling(tiling or {}))
+        return _judge(kernel, function, args, kwargs or {}, rule=chosen, case=case, device=device)
+
+    return asserted(kernel, rule, judge)
