@@ -10,7 +10,7 @@ import pytest
 OPTIONS = {
     "cases": ("flag", False, None, "run JSON case files: those named, or else the cases/ folder"),
     "report": ("value", "reports/latest", "DIR", "where the report goes; write it with '='"),
-    "rule": ("value", "", "NAME[:key=value,...]", "judge every case by this rule"),
+    "rule": ("value", "", "NAME[:key=value,...]", "judge every case and check by this rule"),
     "weak": ("value", "pass", "pass|fail", "what becomes of a pass that a plainly wrong output would get too"),
     "kernel": ("list", [], "OP=SPEC", "run OP's cases on this kernel: emulator, path.py:function or JSON (repeatable)"),
     "bundled": ("list", [], "OP", "add the bundled cases for OP (repeatable)"),
@@ -30,8 +30,26 @@ OPTIONS = {
 }
 
 
+# Only when typed: in an ini file these are settings for the runs that ask for a report.
+_RECORDING = ("report", "baseline", "archive", "shard")
+_JUDGING = ("rule", "weak")
+
+
 def ini_name(name: str) -> str:
     return "ascend_" + name.replace("-", "_")
+
+
+def _is_typed(config: pytest.Config, *names: str) -> bool:
+    sources = (config.known_args_namespace, config.option)
+    return any(getattr(source, ini_name(name), None) for source in sources for name in names)
+
+
+def runs_cases(config: pytest.Config) -> bool:
+    return _is_typed(config, "cases") or bool(config.getini("ascend_cases"))
+
+
+def writes_report(config: pytest.Config) -> bool:
+    return runs_cases(config) or _is_typed(config, *_RECORDING)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -54,7 +72,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """This early, since a misspelt option or a broken conftest.py ends the run before it is configured."""
-    if getattr(early_config.known_args_namespace, "ascend_cases", None) or early_config.getini("ascend_cases"):
+    if writes_report(early_config):
         early_config.add_cleanup(lambda: _retire(early_config))
 
 
@@ -65,7 +83,7 @@ def _retire(config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if (config.getoption("ascend_cases") or config.getini("ascend_cases")) and not config.getoption("help"):
+    if (writes_report(config) or _is_typed(config, *_JUDGING)) and not config.getoption("help"):
         from .activate import activate
 
         activate(config)

@@ -8,8 +8,10 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from ..kernels.isolated import close_helper
+from . import runs_cases, writes_report
 from .collection import Collection
 from .options import Options, read_options
+from .ordinary import Ordinary
 from .recording import Recording
 from .running import Running
 from .stale import is_inquiry
@@ -37,7 +39,11 @@ def _default_paths(config: pytest.Config, options: Options) -> None:
 
 def activate(config: pytest.Config) -> None:
     options = read_options(config)
-    _default_paths(config, options)
+    config.pluginmanager.register(Ordinary(config, options), "ascend-ordinary")
+    if not writes_report(config):
+        return
+    if runs_cases(config):
+        _default_paths(config, options)
     for name, meaning in _MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
 

@@ -18,7 +18,8 @@ from ..reports.environment import environment
 from ..runner.prepare import overridden
 from ..text.strict_json import plain
 from ..text.wording import relative
-from .items import CaseFile, CaseItem
+from . import runs_cases
+from .items import TEST_ID, CaseFile, CaseItem, test_id, test_name
 from .options import Options
 
 BUNDLED_PREFIX = "bundled"
@@ -26,6 +27,10 @@ BUNDLED_PREFIX = "bundled"
 
 def _is_for_emulator_only(case: Case) -> bool:
     return case.fault is not None or case.expect != "pass" or "emulator_only" in case.marks
+
+
+def _result_id(item: pytest.Item) -> str:
+    return item.case.id if isinstance(item, CaseItem) else test_id(item)
 
 
 class Collection:
@@ -39,6 +44,8 @@ class Collection:
         self._other_shards: list[str] = []
         self._suite: str | None = None
         self._items: list[CaseItem] = []
+        self._tests: list[pytest.Item] = []
+        self._runs_cases = runs_cases(config)
 
     def _load(self, path: Path) -> list[Case]:
         options, cases = self._options, refuse_duplicates(load_cases(path, self._config.rootpath))
@@ -48,10 +55,10 @@ class Collection:
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Pytest passes over folders called build or dist, and a case in one would be lost in silence."""
         inside = any(folder in collection_path.parents for folder in self._folders)
-        return False if inside and collection_path.name in ("build", "dist") else None
+        return False if self._runs_cases and inside and collection_path.name in ("build", "dist") else None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
-        if file_path.suffix.lower() != ".json":
+        if not self._runs_cases or file_path.suffix.lower() != ".json":
             return None
         root = self._config.rootpath
         folders = (x for x in self.named if x in file_path.parents)
@@ -65,13 +72,14 @@ class Collection:
         # Outside the root, pytest would give every file the same empty node ID.
         return CaseFile.from_parent(parent, path=file_path, nodeid=relative(file_path, root), load=self._load)
 
-    def _deselect(self, items: list[pytest.Item], is_unwanted: Callable[[CaseItem], bool]) -> list[CaseItem]:
-        dropped = [item for item in items if isinstance(item, CaseItem) and is_unwanted(item)]
+    def _deselect(self, items: list[pytest.Item], is_unwanted: Callable[[CaseItem], bool]) -> None:
+        self._drop(items, [item for item in items if isinstance(item, CaseItem) and is_unwanted(item)])
+
+    def _drop(self, items: list[pytest.Item], dropped: list[pytest.Item]) -> None:
         if dropped:
             self._config.hook.pytest_deselected(items=dropped)
             gone = set(dropped)
             items[:] = [item for item in items if item not in gone]
-        return dropped
 
     def _add_bundled(self, session: pytest.Session, items: list[pytest.Item]) -> None:
         for path in self._bundled:
@@ -84,9 +92,13 @@ class Collection:
         """By position among the sorted IDs, so that every machine cuts the same parts."""
         cases = sorted((item.case for item in items if isinstance(item, CaseItem)), key=lambda case: case.id)
         listing = [(case.id, case.source and file_digest(case.source)) for case in cases]
+        tests = sorted({test_id(item) for item in items if not isinstance(item, CaseItem)})
+        listing += [(test, None) for test in tests]
         self._suite = hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
-        mine = {case.id for case in cases[index - 1 :: count]}
-        self._other_shards = [item.case.id for item in self._deselect(items, lambda item: item.case.id not in mine)]
+        mine = {name for name, _ in listing[index - 1 :: count]}
+        others = [item for item in items if _result_id(item) not in mine]
+        self._other_shards = list(map(_result_id, others))
+        self._drop(items, others)
 
     @staticmethod
     def _group_builds(items: list[pytest.Item]) -> None:
@@ -104,6 +116,8 @@ class Collection:
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None]:
         self._add_bundled(session, items)
+        for item in items:
+            item.stash[TEST_ID] = item.nodeid
         ours = [item for item in items if isinstance(item, CaseItem)]
         for item, case in zip(ours, refuse_duplicates(item.case for item in ours), strict=True):
             item.case = case
@@ -125,12 +139,14 @@ class Collection:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._items = [item for item in session.items if isinstance(item, CaseItem)]
+        self._tests = [item for item in session.items if not isinstance(item, CaseItem)]
 
     def plan(self) -> Json:
         """What the process that writes the report must know of the one that collected."""
         sources = {item.nodeid.partition("::")[0]: item.path for item in self._items}
         return {
             "rows": [[item.nodeid, plain(unstarted(item.case))] for item in self._items],
+            "tests": {item.nodeid: [test_id(item), test_name(item)] for item in self._tests},
             "ops": sorted(self._ops),
             "other_shards": self._other_shards,
             "suite": self._suite,

@@ -12,6 +12,16 @@ from ..model import Case
 from ..text.wording import printable
 
 RUN = pytest.StashKey[Callable[["CaseItem"], None]]()
+TEST_ID = pytest.StashKey[str]()
+
+
+def test_id(item: pytest.Item) -> str:
+    """The node ID as it was collected, before xdist added a group's name to it."""
+    return item.stash.get(TEST_ID, item.nodeid)
+
+
+def test_name(item: pytest.Item) -> str:
+    return getattr(item, "originalname", item.name)
 
 
 class CaseFailed(Exception):

@@ -12,14 +12,14 @@ from typing import Any
 
 import pytest
 
-from ..model import AscendError, Json
+from ..model import AscendError, Json, Result
 from ..reports.archive import archive_run
 from ..reports.diff import diff_reports, has_regression
 from ..reports.diff_views import diff_text
 from ..reports.environment import new_run
 from ..reports.read import read_report
 from ..reports.write import Recorder, claimed, write_report
-from ..text.strict_json import one_line
+from ..text.strict_json import one_line, plain
 from ..text.wording import relative, slug, suggestion
 from .collection import Collection
 from .native_exit import guard_exit
@@ -44,6 +44,7 @@ class Recording:
         self._lines: list[tuple[str, bool]] = []
         self._was_interrupted = False
         self._running: str | None = None
+        self._unfinished: set[str] = set()
         self._crashed: set[str] = set()
         self._watchdog: Watchdog | None = None
         try:
@@ -55,6 +56,7 @@ class Recording:
             raise pytest.UsageError(
                 "--ascend-baseline: that run ended before it found a case, so nothing could regress"
             )
+        self._baseline_ops = {x["id"]: x["op"] for x in self._baseline["results"]} if self._baseline else {}
 
     def _shown(self, path: Path) -> str:
         here = self._config.invocation_params.dir
@@ -91,15 +93,31 @@ class Recording:
         assert self._recorder is not None
         where = f" in {self._running}" if self._running else ""
         os.write(terminal, f"\nascend{where}: {_EXITED}\n".encode(errors="backslashreplace"))
-        if self._running in self._planned:
+        if self._running is not None:
             self._record_crash(self._running, _EXITED)
         report = self._recorder.report()
         report["run"].update(complete=False, problems=[_EXITED])
         self._save(self._recorder, report)
 
+    def _unstarted(self, nodeid: str) -> Json:
+        if nodeid in self._planned:
+            return self._planned[nodeid]
+        test, name = self._plan.get("tests", {}).get(nodeid, (nodeid, nodeid.rpartition("::")[2]))
+        row: Json = plain(Result(test, name, self._baseline_ops.get(test, name), "not_run"))
+        return row
+
+    def _record_calls(self, rows: list[Json], is_check: bool) -> None:
+        """A test that stopped before any call is a result only if it is known to have one."""
+        assert self._recorder is not None
+        for row in rows:
+            if not row["kernel"] and not row["outputs"]:
+                row["op"] = self._baseline_ops.get(row["id"], row["op"])
+            if is_check or row["id"] in self._baseline_ops:
+                self._recorder.record(row["id"], row["status"], one_line(row))
+
     def _record_crash(self, nodeid: str, message: str) -> None:
         assert self._recorder is not None
-        row = {**self._planned[nodeid], "status": "error", "stage": "crash", "message": message}
+        row = {**self._unstarted(nodeid), "status": "error", "stage": "crash", "message": message}
         self._recorder.record(row["id"], "error", one_line(row))
         self._crashed.add(nodeid)
 
@@ -119,6 +137,7 @@ class Recording:
             self._problems += [f"the workers have different copies of {name}" for name in differing]
             return
         self._plan, self._planned = plan, dict(plan["rows"])
+        self._unfinished = set(plan["tests"])
         if "shard" in run:
             run["shard"]["suite"] = plan["suite"]
             run["shard"]["others"] = sorted(plan["other_shards"])
@@ -133,12 +152,16 @@ class Recording:
         # Taken off the report, which pytest keeps until the end.
         if plan := vars(report).pop("ascend_plan", None):
             self._adopt(json.loads(plan))
+        if report.when not in ("setup", "call"):
+            self._unfinished.discard(report.nodeid)
+        if (calls := vars(report).pop("ascend_calls", None)) and report.nodeid not in self._crashed:
+            self._record_calls(**json.loads(calls))
         if result := vars(report).pop("ascend_result", None):
             case_id, status, line = result
             # Some of xdist's modes run a crashed case again, and a pass then does not undo the crash.
             if report.nodeid not in self._crashed:
                 self._recorder.record(case_id.encode().decode("unicode_escape"), status, line)
-        elif str(report.when) == "???" and report.nodeid in self._planned:
+        elif str(report.when) == "???":
             self._record_crash(report.nodeid, _WORKER_DIED)
 
     def pytest_keyboard_interrupt(self) -> None:
@@ -203,7 +226,8 @@ class Recording:
             pytest.ExitCode.NO_TESTS_COLLECTED,
         )
         lost_plan = not self._plan and exitstatus != pytest.ExitCode.NO_TESTS_COLLECTED
-        report["run"]["complete"] = ended_well and not (summary["not_run"] or self._was_interrupted or lost_plan)
+        has_rest = summary["not_run"] or self._unfinished
+        report["run"]["complete"] = ended_well and not (has_rest or self._was_interrupted or lost_plan)
         self._check_kernels(results)
         if self._problems:
             report["run"]["problems"] = list(dict.fromkeys(self._problems))

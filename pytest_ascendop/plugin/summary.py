@@ -53,6 +53,7 @@ def summary_lines(report: Json) -> Iterator[tuple[str, bool]]:
         yield f"… and {counted(len(ordered) - _NOTES_SHOWN, 'more note')} in the report", False
     summary = report["summary"]
     if not report["run"]["complete"]:
-        yield f"the run is incomplete: {counted(summary['not_run'], 'case')} not run", True
+        rest = f": {counted(summary['not_run'], 'case')} not run" if summary["not_run"] else ""
+        yield f"the run is incomplete{rest}", True
     elif summary["total"] == summary["skipped"]:
         yield "no case ran, so nothing was verified", True

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..model import Json
 from .csv_report import rule_text
-from .document import figure
+from .document import figure, without_call_number
 from .environment import ENVIRONMENT_KEYS
 
 DEFAULT_FACTOR = 2.0
@@ -143,7 +143,8 @@ def diff_reports(old: Json, new: Json, factor: float = DEFAULT_FACTOR) -> list[C
     ]
     changes += _run_changes(old["run"], new["run"])
     elsewhere = set((new["run"].get("shard") or {}).get("others", ()))
-    for case_id in sorted((before.keys() - elsewhere) | after.keys()):
+    owed = {case_id for case_id in before if elsewhere.isdisjoint((case_id, without_call_number(case_id)))}
+    for case_id in sorted(owed | after.keys()):
         changes += [
             Change(kind, case_id, x) for kind, x in compare_results(before.get(case_id), after.get(case_id), factor)
         ]

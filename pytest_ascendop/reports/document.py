@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, get_args
@@ -12,6 +13,15 @@ from ..text.strict_json import one_line
 
 VERSION = 1
 STATUSES: tuple[str, ...] = get_args(Status)
+
+
+def call_id(test: str, number: int) -> str:
+    """The ID of an ordinary test's result, counting from 1."""
+    return test if number == 1 else f"{test}#{number}"
+
+
+def without_call_number(result_id: str) -> str:
+    return re.sub(r"#\d+$", "", result_id) if "::" in result_id else result_id
 
 
 def summarise(statuses: Iterable[str]) -> Json:
