@@ -21,6 +21,9 @@ from .rounding import cast
 Draw = Callable[[int], Array]
 
 _SCALE_RANGE = (0.125, 2)
+_SPARSE = 4
+"""Where a range has this many times the values that a row needs, few draws collide."""
+_EMPTY_SHARE = 0.2
 
 
 def stream(seed: int, name: str) -> np.random.PCG64:
@@ -68,21 +71,74 @@ def _bounds(pair: Any, dtype: DType) -> tuple[Any, Any]:
     return low, high
 
 
-def _integers(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
+def _whole_range(pair: Any, dtype: DType) -> tuple[int, int]:
+    """The lowest whole number, and how many there are."""
     low, high = _bounds(pair, dtype)
     low, count = math.ceil(low), math.floor(high) - math.ceil(low) + 1
     if count < 1:
         raise AscendError(f"no whole number lies in {brief(pair)}")
     if dtype.is_float and max(-low, high) > 2**53:
         raise AscendError(f"found {brief(pair)}; expected whole numbers within ±2**53")
+    return low, count
 
-    def draw(size: int) -> Array:
-        raw = bits.random_raw(size)
-        offsets = raw & np.uint64(count - 1) if count.bit_count() == 1 else raw % np.uint64(count)
-        values = (offsets + np.uint64(low % 2**64)).view(np.int64)
-        return cast(values.astype(np.float64), dtype) if dtype.is_float else values.astype(dtype.numpy)
 
-    return draw
+def _below(count: int, size: int, bits: np.random.PCG64) -> Array:
+    raw: Array = bits.random_raw(size)
+    return raw & np.uint64(count - 1) if count.bit_count() == 1 else raw % np.uint64(count)
+
+
+def _counted_from(low: int, offsets: Array, dtype: DType) -> Array:
+    values = (offsets + np.uint64(low % 2**64)).view(np.int64)
+    return cast(values.astype(np.float64), dtype) if dtype.is_float else values.astype(dtype.numpy)
+
+
+def _integers(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
+    low, count = _whole_range(pair, dtype)
+    return lambda size: _counted_from(low, _below(count, size, bits), dtype)
+
+
+def _require_exact(largest: int, dtype: DType) -> None:
+    if dtype.is_float and largest > 2 ** (dtype.mantissa + 1):
+        raise AscendError(f"{dtype.name} cannot hold every whole number up to {largest}; use an integer dtype")
+
+
+def _distinct_below(count: int, rows: int, length: int, bits: np.random.PCG64) -> Array:
+    if count <= _SPARSE * length:
+        keys = bits.random_raw(rows * count).reshape(rows, count)
+        return np.argsort(keys, kind="stable")[:, :length].astype(np.uint64)
+    offsets = _below(count, rows * length, bits).reshape(rows, length)
+    while True:
+        order = np.argsort(offsets, kind="stable")
+        row, place = np.nonzero(np.diff(np.take_along_axis(offsets, order, -1)) == 0)
+        if not row.size:
+            return offsets
+        offsets[row, order[row, place + 1]] = _below(count, row.size, bits)
+
+
+def _distinct(pair: Any, spec: TensorSpec, dtype: DType, bits: np.random.PCG64) -> Array:
+    length = math.prod(spec.shape[-1:])
+    if not length:
+        return np.empty(0, dtype.numpy)
+    low, count = _whole_range(pair, dtype)
+    if count < length:
+        raise AscendError(f"distinct needs {length} values for the last axis, and {brief(pair)} has {count}")
+    _require_exact(max(-low, low + count - 1), dtype)
+    return _counted_from(low, _distinct_below(count, math.prod(spec.shape[:-1]), length, bits), dtype)
+
+
+def _cumulative(total: int, spec: TensorSpec, dtype: DType, bits: np.random.PCG64) -> Array:
+    _require_exact(_number(total, dtype), dtype)
+    if total > 2**53:
+        raise AscendError(f"found {total}; expected a total within 2**53")
+    size = math.prod(spec.shape)
+    if total and spec.shape[-1:] == (0,):
+        raise AscendError(f"there are no groups to share {total} among; the last axis needs one or more")
+    if not size:
+        return np.empty(0, dtype.numpy)
+    shares = np.maximum(_unit(bits, size) - _EMPTY_SHARE, 0).reshape(-1, math.prod(spec.shape[-1:]))
+    shares[~shares.any(axis=-1), -1] = 1
+    running = np.cumsum(shares, axis=-1)
+    return cast(np.rint(running / running[:, -1:] * total), dtype)
 
 
 def _uniform(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
@@ -148,6 +204,10 @@ def _base(data: Mapping[str, Any], spec: TensorSpec, dtype: DType, seed: int) ->
             raise AscendError(f"{dtype.name} has no zero, so it cannot hold an identity")
         eye = np.eye(spec.shape[-2], spec.shape[-1], dtype=np.uint8).astype(dtype.numpy)
         return np.broadcast_to(eye, spec.shape).flatten()
+    if "cumulative" in data:
+        return _cumulative(data["cumulative"], spec, dtype, stream(seed, spec.name))
+    if data.get("distinct"):
+        return _distinct(data["integers"], spec, dtype, stream(seed, spec.name))
     kind = next((kind for kind in _RANDOM if kind in data), "uniform")
     draw = _RANDOM[kind](data.get(kind, _default_range(dtype)), dtype, stream(seed, spec.name))
     values = np.empty(size, dtype.numpy)
