@@ -62,6 +62,9 @@ class TensorSpec:
     compare: bool = True
     c0: int | None = None
     """The width of an NZ fractal, where the case chooses it."""
+    written_strides: tuple[int | str, ...] | None = None
+    written_offset: int | str = 0
+    """As `sizes` is to `shape`. Expressions in `data` stay as written until the values are made."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,9 @@ class Case:
     root: Path = Path()
     problem: str | None = None
     """Why the case could not be loaded. It stays in the run, so that it is reported."""
+    prepare: Any = None
+    sweep: Mapping[str, Any] = field(default_factory=dict)
+    """The value that this expansion has of each swept attribute. `attrs` has them too, unless they are null."""
 
     @property
     def label(self) -> str:

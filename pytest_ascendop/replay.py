@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from .calling import accepted_names
 from .cases.write import relocated, save_case
 from .functions import BUNDLED, locate, split_spec
 from .kernels.buffers import held_specs
 from .kernels.command import copy_extras, file_stem, tensor_paths
 from .model import Case, TensorSpec
-from .runner.prepare import Prepared, make_inputs, names_torch, reference_of
+from .runner.inputs import attrs_for_prepare, with_inputs
+from .runner.prepare import Prepared, names_torch, reference_of
 from .runner.run import Execution
 from .tensors.dtypes import Array, dtype_named
 from .tensors.files import split_key, stored_bytes, write_tensor
@@ -55,8 +57,25 @@ def _write_tensors(
     return {name: paths[name] for name in arrays}
 
 
-def _reading(case: Case, files: Mapping[str, str]) -> Case:
-    return replace(case, inputs={name: replace(x, data={"file": files[name]}) for name, x in case.inputs.items()})
+def _reading(case: Case, files: Mapping[str, str], attrs: Mapping[str, Any]) -> Case:
+    """Saved inputs have been through `prepare`, and `attrs` are what it left."""
+    inputs = {name: replace(x, data={"file": files[name]}) for name, x in case.inputs.items()}
+    return replace(case, inputs=inputs, attrs=attrs, prepare=None)
+
+
+def _taken_by_reference(attrs: Mapping[str, Any], judge: Judge | None) -> Mapping[str, Any]:
+    """Beside a recorded output, any other attribute would be refused as a typo."""
+    takes = accepted_names(judge.oracle.function) if judge and judge.oracle.function else None
+    return {name: value for name, value in attrs.items() if takes is None or name in takes}
+
+
+def _replay_attrs(execution: Execution, portable: Case) -> Mapping[str, Any] | None:
+    """For saved inputs. None where some attribute may have no other taker than `prepare`, which must then stay."""
+    taken = _taken_by_reference(execution.attrs, execution.judge)
+    if isinstance(portable.kernel, Mapping) and "files" in portable.kernel:
+        return taken
+    is_needed = attrs_for_prepare(execution.case) - (taken.keys() if execution.judge else set())
+    return None if is_needed else execution.attrs
 
 
 def save_failure(folder: Path, execution: Execution, budget: int) -> int:
@@ -86,8 +105,9 @@ def save_failure(folder: Path, execution: Execution, budget: int) -> int:
         elif any(output["mismatches"] for output in execution.result.outputs):
             tiling = {**case.tiling, **run.tiling}
             portable = replace(portable, kernel={"files": files}, tiling=tiling, repeat=1, timeout=None)
-    if execution.inputs and used + inputs_size <= budget:
-        portable = _reading(portable, _write_tensors(folder, execution.inputs, case.inputs, paths.inputs))
+    attrs = _replay_attrs(execution, portable) if execution.inputs else None
+    if attrs is not None and used + inputs_size <= budget:
+        portable = _reading(portable, _write_tensors(folder, execution.inputs, case.inputs, paths.inputs), attrs)
         used += inputs_size
     if execution.log:
         (folder / "output.log").write_text(execution.log, encoding="utf-8", errors="replace")
@@ -97,21 +117,24 @@ def save_failure(folder: Path, execution: Execution, budget: int) -> int:
 
 def export_case(folder: Path, prepared: Prepared) -> list[str]:
     """Writes the inputs, the golden, and a case that judges what comes back. Returns the files to bring back."""
-    case, inputs = prepared.case, make_inputs(prepared.case)
+    case, inputs = with_inputs(prepared.case)
     options: Mapping[str, Any] = case.kernel if isinstance(case.kernel, Mapping) else {}
-    paths, judge = tensor_paths(case, options), prepared.judge(inputs)
+    paths, judge = tensor_paths(case, options), replace(prepared, case=case).judge(inputs)
     folder.mkdir(parents=True, exist_ok=True)
     copy_extras(folder, case, options)
     for name, spec in held_specs(case).items():
+        # An output left by an earlier run must not be judged as this one's.
+        (folder / paths.outputs[name]).unlink(missing_ok=True)
+        if not case.outputs[name].compare:
+            continue
         blank = np.zeros(spec.shape, dtype_named(spec.dtype).numpy)
         comparison = judge.comparison(name, blank)
         golden = "output/golden.bin" if len(case.outputs) == 1 else f"output/golden_{file_stem(name)}.bin"
         write_tensor(folder / golden, comparison.rounded(comparison.exact).reshape(spec.shape), spec)
-        # An output left by an earlier run must not be judged as this one's.
-        (folder / paths.outputs[name]).unlink(missing_ok=True)
     returned = dict(paths.outputs)
     portable = _with_reference(folder, case, relocated(case, folder), judge)
-    portable = _reading(portable, _write_tensors(folder, inputs, case.inputs, paths.inputs))
+    attrs = _taken_by_reference(case.attrs, judge)
+    portable = _reading(portable, _write_tensors(folder, inputs, case.inputs, paths.inputs), attrs)
     save_case(
         folder / CASE_FILE,
         replace(portable, kernel={"files": returned}, fault=None, search=None, repeat=1, timeout=None, expect="pass"),

@@ -2,62 +2,26 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import json
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from ..model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Json, Role, TensorSpec
+from ..calling import with_lists
+from ..model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Json
 from ..tensors.dtypes import dtype_named
-from ..tensors.layouts import check_c0, format_named, stored_shape
-from .expressions import evaluate
+from .expressions import names_used
 from .ranges import size_ranges
+from .specs import in_field, input_specs, output_specs, sized
 
-_KEPT_AS_WRITTEN = ("kernel", "reference", "benchmark", "rule", "template", "fault", "timeout", "search")
-_SOURCES = ("uniform", "normal", "integers", "log_uniform", "fill", "identity", "values", "file")
-
-
-@contextmanager
-def in_field(field: str) -> Iterator[None]:
-    try:
-        yield
-    except AscendError as error:
-        raise AscendError(f"{field}: {error}", error.stage) from None
+_KEPT_AS_WRITTEN = ("kernel", "reference", "benchmark", "prepare", "rule", "template", "fault", "timeout", "search")
 
 
-def _sized(spec: TensorSpec, dims: Mapping[str, int]) -> TensorSpec:
-    with in_field(f"{spec.role}s.{spec.name}.shape"):
-        sized = replace(spec, shape=tuple(evaluate(size, dims) for size in spec.sizes))
-        stored_shape(sized)
-    return sized
+def _in_id(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def _tensor(name: str, entry: Json, role: Role, case: Case) -> TensorSpec:
-    field = f"{role}s.{name}"
-    if not name.isidentifier():
-        raise AscendError(f"{role}s: found {name!r}; a tensor's name must be letters, digits and _")
-    for key in ("shape", "dtype"):
-        if key not in entry:
-            raise AscendError(f"{field}: missing key {key!r}")
-    if (misplaced := "rule" if role == "input" else "data") in entry:
-        raise AscendError(f"{field}: an {role} has no {misplaced!r}")
-    if len(sources := [key for key in _SOURCES if key in entry.get("data", ())]) > 1:
-        raise AscendError(f"{field}.data: found {' and '.join(sources)}; expected one of them")
-    with in_field(f"{field}.dtype"):
-        dtype = case.types.get(entry["dtype"]) or dtype_named(entry["dtype"]).name
-    with in_field(f"{field}.format"):
-        layout = format_named(entry.get("format", "ND"))
-    sizes = tuple(size if isinstance(size, str) else int(size) for size in entry["shape"])
-    transposed = entry.get("transposed", False)
-    spec = TensorSpec(name, (), dtype, role, layout, transposed, sizes, entry.get("data"), entry.get("rule"))
-    if "c0" in entry:
-        spec = replace(spec, c0=int(entry["c0"]))
-    with in_field(f"{field}.c0"):
-        check_c0(spec)
-    return _sized(spec, case.dims)
-
-
-def identify(merged: Json, dims: Json, types: Json, expanded: list[str], stub: Case) -> Case:
+def identify(merged: Json, dims: Json, types: Json, sweep: Json, expanded: list[str], stub: Case) -> Case:
     """The part of a case that makes its ID. An unknown dtype is left as written, for `build` to refuse."""
 
     def canonical(dtype: str) -> str:
@@ -67,13 +31,14 @@ def identify(merged: Json, dims: Json, types: Json, expanded: list[str], stub: C
             return dtype
 
     dims, types = {key: int(x) for key, x in dims.items()}, {key: canonical(x) for key, x in types.items()}
-    values = {**dims, **types}
-    parameters = ",".join(f"{key}={values[key]}" for key in sorted(expanded))
+    values = {**dims, **types, **sweep}
+    parameters = ",".join(f"{key}={_in_id(values[key])}" for key in sorted(expanded))
     return replace(
         stub,
         parameters=f"[{parameters}]" if parameters else "",
         dims=dims,
         types=types,
+        sweep=sweep,
         seed=int(merged.get("seed", DEFAULT_SEED)),
         note=merged.get("note", ""),
         marks=tuple(merged.get("marks", ())),
@@ -82,13 +47,18 @@ def identify(merged: Json, dims: Json, types: Json, expanded: list[str], stub: C
 
 
 def _check_names(case: Case) -> None:
-    for first, second in (("inputs", "attrs"), ("inputs", "outputs"), ("dims", "types")):
-        if shared := sorted(getattr(case, first).keys() & getattr(case, second).keys()):
+    names = {group: with_lists(getattr(case, group)).keys() for group in ("inputs", "attrs", "dims", "types", "sweep")}
+    for first, second in (("inputs", "attrs"), ("dims", "types"), ("dims", "sweep"), ("types", "sweep")):
+        if shared := sorted(names[first] & names[second]):
             raise AscendError(f"{shared[0]!r} is in both {first} and {second}; rename one")
-    if "launch" in (*case.inputs, *case.attrs):
+    if "launch" in (*names["inputs"], *case.attrs):
         raise AscendError("the name 'launch' is kept for the launch description; rename the input or attribute")
-    specs = (*case.inputs.values(), *case.outputs.values())
-    used = {name for spec in specs for size in spec.sizes for name in re.findall(r"\w+", str(size))}
+    if case.prepare is not None:
+        if "rng" in (*names["inputs"], *case.attrs, *case.dims):
+            raise AscendError("the name 'rng' is kept for the generator that prepare gets; rename yours")
+        # It may take any size, and loading runs no code to find out.
+        return
+    used = {name for spec in (*case.inputs.values(), *case.outputs.values()) for name in names_used(spec)}
     if unused := sorted(size_ranges(case.search).keys() - used):
         raise AscendError(f"search.{unused[0]}: no shape uses this size")
 
@@ -103,11 +73,12 @@ def build(merged: Json, case: Case) -> Case:
     starts = {name: sizes[0] for name, sizes in size_ranges(merged.get("search")).items()}
     case = replace(case, dims={**case.dims, **starts}) if starts else case
     as_written: Json = {key: merged.get(key) for key in _KEPT_AS_WRITTEN}
+    case = replace(case, inputs=input_specs(merged.get("inputs", {}), case))
+    attrs = {**merged.get("attrs", {}), **case.sweep}
     case = replace(
         case,
-        inputs={name: _tensor(name, x, "input", case) for name, x in merged.get("inputs", {}).items()},
-        outputs={name: _tensor(name, x, "output", case) for name, x in merged["outputs"].items()},
-        attrs=merged.get("attrs", {}),
+        outputs=output_specs(merged["outputs"], case),
+        attrs={name: value for name, value in attrs.items() if value is not None},
         expect=merged.get("expect", "pass"),
         soc=merged.get("soc", DEFAULT_SOC),
         names_soc="soc" in merged,
@@ -125,6 +96,6 @@ def resize(case: Case, dims: Mapping[str, int]) -> Case:
     return replace(
         case,
         dims=dims,
-        inputs={name: _sized(spec, dims) for name, spec in case.inputs.items()},
-        outputs={name: _sized(spec, dims) for name, spec in case.outputs.items()},
+        inputs={name: sized(spec, dims) for name, spec in case.inputs.items()},
+        outputs={name: sized(spec, dims) for name, spec in case.outputs.items()},
     )

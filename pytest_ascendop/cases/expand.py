@@ -9,10 +9,11 @@ from typing import Any
 
 from ..model import Json
 
-_REPLACED_WHOLE = {"data", "kernel", "benchmark", "reference", "rule", "expect", "fault"}
+_REPLACED_WHOLE = {"data", "kernel", "benchmark", "reference", "prepare", "rule", "expect", "fault"}
 # Below these keys the names are the user's, so a tensor called "data" is merged like any other.
-_USER_NAMED = {"inputs", "outputs", "attrs", "dims", "types", "search"}
-_TABLES = ("dims", "types")
+_USER_NAMED = {"inputs", "outputs", "attrs", "dims", "types", "search", "sweep"}
+_TABLES = ("dims", "types", "sweep")
+_TENSORS = ("inputs", "outputs")
 
 
 def _overlay(base: Any, change: Any, *, user_named: bool = False) -> Any:
@@ -29,12 +30,31 @@ def _overlay(base: Any, change: Any, *, user_named: bool = False) -> Any:
     return merged
 
 
-def _rows(base: Any, change: Any) -> list[Json]:
+def _tensor(base: Any, change: Any) -> Any:
+    """A list is laid over a list member by member, and sets the length. An object stands for every member."""
+    if isinstance(change, list):
+        under = base if isinstance(base, list) else [base] * len(change)
+        return [_overlay(under[i] if i < len(under) else None, member) for i, member in enumerate(change)]
+    return [_overlay(member, change) for member in base] if isinstance(base, list) else _overlay(base, change)
+
+
+def _tensors(base: Json | None, change: Json | None) -> Json:
+    if change is None:
+        return {}
+    merged = {name: _tensor(None, entry) for name, entry in (base or {}).items() if entry is not None}
+    for name, entry in change.items():
+        merged[name] = None if entry is None else _tensor(merged.get(name), entry)
+    return {name: entry for name, entry in merged.items() if entry is not None}
+
+
+def _rows(base: Any, change: Any, *, lists_are_values: bool = False) -> list[Json]:
     """A table as a list of rows, in which a list marks each value that belongs in the case's ID."""
 
     def marked(table: Any) -> list[Json]:
         if isinstance(table, dict):
             return [table]
+        if lists_are_values:
+            return [{key: [x] for key, x in row.items()} for row in table]
         return [{key: x if x is None or isinstance(x, list) else [x] for key, x in row.items()} for row in table]
 
     if change is None:
@@ -45,11 +65,23 @@ def _rows(base: Any, change: Any) -> list[Json]:
     return [{key: value for key, value in row.items() if value is not None} for row in rows]
 
 
+def _unpinned(sweep: Any, attrs: Json) -> Any:
+    """The defaults' sweep, less the attributes that a case sets for itself."""
+    if isinstance(sweep, list):
+        rows = [_unpinned(row, attrs) for row in sweep]
+        return list({repr(row): row for row in rows}.values())
+    return sweep and {key: values for key, values in sweep.items() if key not in attrs}
+
+
 def merge(defaults: Json, case: Json) -> Json:
-    """The case over its defaults, with `dims` and `types` as lists of rows."""
+    """The case over its defaults, with `dims`, `types` and `sweep` as lists of rows."""
     merged: Json = _overlay(_overlay({}, defaults), case)
-    for table in _TABLES:
+    for group in _TENSORS:
+        merged[group] = _tensors(defaults.get(group), case.get(group, {}))
+    for table in ("dims", "types"):
         merged[table] = _rows(defaults.get(table), case.get(table, {}))
+    swept = _unpinned(defaults.get("sweep"), case.get("attrs") or {})
+    merged["sweep"] = _rows(swept, case.get("sweep", {}), lists_are_values=True)
     return merged
 
 
@@ -67,7 +99,7 @@ def _choices(rows: list[Json]) -> Iterator[tuple[Json, list[str]]]:
             yield {**row, **dict(zip(varied, values, strict=True))}, varied
 
 
-def expand(merged: Json) -> Iterator[tuple[Json, Json, list[str]]]:
-    """Each combination as (dims, types, the names that were expanded)."""
-    for (dims, sizes), (types, dtypes) in product(*(_choices(merged[table]) for table in _TABLES)):
-        yield dims, types, sizes + dtypes
+def expand(merged: Json) -> Iterator[tuple[Json, Json, Json, list[str]]]:
+    """Each combination as (dims, types, sweep, the names that were expanded)."""
+    for (dims, sizes), (types, dtypes), (sweep, attrs) in product(*(_choices(merged[table]) for table in _TABLES)):
+        yield dims, types, sweep, sizes + dtypes + attrs

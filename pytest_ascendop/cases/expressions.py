@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Any
 
-from ..model import AscendError
+from ..model import AscendError, TensorSpec
 from ..tensors.arrays import ceil_div
 from ..text.wording import suggestion
 
@@ -18,6 +20,8 @@ _OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
 }
+_RANGES = ("uniform", "normal", "integers", "log_uniform")
+_LIMITS_OF_A_DTYPE = ("max", "min", "tiny")
 _GRAMMAR = "expected whole numbers and names from dims, with + - * // and ceil_div(a, b)"
 
 
@@ -41,18 +45,53 @@ def _value(node: ast.expr, dims: Mapping[str, int]) -> int:
             return dims[name]
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_value(left, dims), _value(right, dims))
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_value(operand, dims)
         case ast.Call(func=ast.Name(id="ceil_div"), args=[left, right], keywords=[]):
             return ceil_div(_value(left, dims), _value(right, dims))
     raise AscendError(f"cannot use {ast.unparse(node)!r}; {_GRAMMAR}")
 
 
+def _signed(text: str, dims: Mapping[str, int]) -> int:
+    try:
+        return dims[text] if text in dims else _value(_parse(text), dims)
+    except ZeroDivisionError:
+        raise AscendError(f"{text!r} divides by zero") from None
+
+
 def evaluate(size: int | str, dims: Mapping[str, int]) -> int:
     if not isinstance(size, str):
         return int(size)
-    try:
-        value = dims[size] if size in dims else _value(_parse(size), dims)
-    except ZeroDivisionError:
-        raise AscendError(f"{size!r} divides by zero") from None
+    value = _signed(size, dims)
     if not 0 <= value < 2**63:
         raise AscendError(f"{size!r} is {'negative' if value < 0 else 'too large'}; expected a size, 0 or more")
     return value
+
+
+def _is_expression(bound: Any) -> bool:
+    return isinstance(bound, str) and bound not in _LIMITS_OF_A_DTYPE
+
+
+def resolved_data(data: Mapping[str, Any] | None, dims: Mapping[str, int]) -> Mapping[str, Any] | None:
+    """An input's `data`, with a number for each expression."""
+    if not data:
+        return data
+    resolved = dict(data)
+    for kind in data.keys() & _RANGES:
+        resolved[kind] = [_signed(bound, dims) if _is_expression(bound) else bound for bound in data[kind]]
+    if "cumulative" in data:
+        resolved["cumulative"] = evaluate(data["cumulative"], dims)
+    return resolved
+
+
+def has_dependent_data(spec: TensorSpec) -> bool:
+    """Whether its values mean something in terms of the case's sizes, as indices do."""
+    data = spec.data or {}
+    bounds = [bound for kind in _RANGES for bound in data.get(kind, ())]
+    return "cumulative" in data or bool(data.get("distinct")) or any(map(_is_expression, bounds))
+
+
+def names_used(spec: TensorSpec) -> set[str]:
+    """The words in every expression of a tensor."""
+    in_data = [(spec.data or {}).get(kind, "") for kind in (*_RANGES, "cumulative")]
+    return set(re.findall(r"\w+", str([spec.sizes, spec.written_strides or (), spec.written_offset, in_data])))

@@ -57,8 +57,8 @@ def _entries(document: Json, stub: Case) -> Iterator[tuple[Case, Json | None]]:
 
 
 def _expanded(merged: Json, stub: Case) -> Iterator[Case]:
-    for dims, types, expanded in expand(merged):
-        case = identify(merged, dims, types, expanded, stub)
+    for dims, types, sweep, expanded in expand(merged):
+        case = identify(merged, dims, types, sweep, expanded, stub)
         try:
             yield build(merged, case)
         except AscendError as error:

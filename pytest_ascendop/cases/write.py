@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from ..calling import with_lists
 from ..functions import build_folder, find, may_be_project_file
 from ..model import Case, Json, TensorSpec
 from ..tensors.files import split_key
@@ -16,10 +17,11 @@ from ..text import strict_json
 from ..text.files import write_atomically
 from ..text.wording import relative
 from .load import VERSION
+from .specs import IN_PLACE_KEYS
 
 _PLAIN_KEYS = (
     *("note", "marks", "dims", "types", "attrs", "seed", "kernel", "reference", "benchmark", "rule", "expect"),
-    *("soc", "tiling", "template", "fault", "repeat", "timeout", "search"),
+    *("soc", "tiling", "template", "fault", "repeat", "timeout", "search", "prepare"),
 )
 _DEFAULTS = {field.name: field.default for field in fields(Case)}
 
@@ -29,11 +31,25 @@ def _tensor_entry(spec: TensorSpec) -> Json:
         "format": spec.format != "ND" and spec.format,
         "c0": spec.format == "NZ" and spec.c0,
         "transposed": spec.transposed,
+        "offset": spec.written_offset or spec.offset,
+        "packed": spec.packed,
         "data": spec.data,
         "rule": spec.rule,
     }
-    entry = {"shape": list(spec.sizes or spec.shape), "dtype": spec.dtype}
+    entry: Json = {"shape": list(spec.sizes or spec.shape), "dtype": spec.dtype}
+    if strides := spec.written_strides or spec.strides:
+        entry["strides"] = list(strides)
+    if not spec.compare:
+        entry["compare"] = False
     return {**entry, **{key: value for key, value in optional.items() if value}}
+
+
+def _tensor_entries(case: Case) -> Json:
+    inputs = {name: _tensor_entry(spec) for name, spec in case.inputs.items()}
+    outputs = {name: _tensor_entry(spec) for name, spec in case.outputs.items()}
+    for name in inputs.keys() & outputs.keys():
+        outputs[name] = {key: value for key, value in outputs[name].items() if key in IN_PLACE_KEYS}
+    return {"inputs": with_lists(inputs), "outputs": with_lists(outputs)}
 
 
 def case_entry(case: Case) -> Json:
@@ -43,14 +59,14 @@ def case_entry(case: Case) -> Json:
     expanded = set(re.findall(r"[\[,]([^=,]+)=", case.parameters))
     for table in ("dims", "types"):
         values[table] = {name: [x] if name in expanded else x for name, x in values[table].items()}
+    # A swept attribute that has since been replaced is written as a plain one.
+    sweep = {name: [x] for name, x in case.sweep.items() if case.attrs.get(name) == x}
+    values["attrs"] = {name: x for name, x in case.attrs.items() if name not in sweep}
+    values["sweep"] = sweep
     entry = {key: value for key, value in values.items() if value not in (_DEFAULTS[key], {}, None)}
     if case.names_soc:
         entry["soc"] = case.soc
-    tensors = {
-        group: {name: _tensor_entry(spec) for name, spec in getattr(case, group).items()}
-        for group in ("inputs", "outputs")
-    }
-    return strict_json.plain({"name": case.name, **entry, **tensors})  # type: ignore[no-any-return]
+    return strict_json.plain({"name": case.name, **entry, **_tensor_entries(case)})  # type: ignore[no-any-return]
 
 
 def document_of(op: str, entries: Sequence[Json], defaults: Json | None = None) -> Json:
@@ -117,7 +133,7 @@ def relocated(case: Case, anchor: Path, *, always_relative: bool = False) -> Cas
         else spec
         for name, spec in case.inputs.items()
     }
-    specs = {key: move.spec(getattr(case, key)) for key in ("kernel", "reference", "benchmark")}
+    specs = {key: move.spec(getattr(case, key)) for key in ("kernel", "reference", "benchmark", "prepare")}
     return replace(case, inputs=inputs, **specs)
 
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..calling import accepted_names, refuse_unused
+from ..calling import accepted_names, list_name, refuse_unused, with_lists
+from ..cases.specs import in_place
 from ..cases.write import Mover
-from ..model import AscendError, Case, Settings
+from ..model import AscendError, Case, Settings, TensorSpec
 from ..runner.budget import check_budget
 from ..runner.prepare import default_reference, make_inputs, prepare_without_kernel, reference_named, require_torch
 from ..verdict.declare import declaration_of
@@ -25,14 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar=f"NAME={SYNTAX}",
-        help="SHAPE is logical; T means stored transposed",
+        help="SHAPE is logical; T means stored transposed; name the members of a list w[0], w[1]",
     )
     parser.add_argument(
         "--output",
         action="append",
         required=True,
         metavar=f"[NAME=]{SYNTAX}",
-        help="its shape is the reference's by default",
+        help="its shape is the reference's by default; an input's name means that input after the kernel ran",
     )
     parser.add_argument("--attr", action="append", default=[], metavar="KEY=VALUE", help="an operator attribute")
     parser.add_argument("--torch", action="store_true", help="give the reference torch tensors, annotated or not")
@@ -55,6 +56,30 @@ def _output_names(outputs: Sequence[TensorArgument], declared: Sequence[str]) ->
     return [x.name or (declared[i] if i < len(declared) else f"y{i}") for i, x in enumerate(outputs)]
 
 
+def _check_names(names: Sequence[str]) -> None:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise AscendError(f"two tensors are called {repeated[0]}; name each as NAME=PATH")
+    for whole in {list_name(name): None for name in names if name != list_name(name)}:
+        found = [name for name in names if list_name(name) == whole]
+        if found != [f"{whole}[{i}]" for i in range(len(found))]:
+            raise AscendError(f"found {', '.join(found)}; expected {whole}[0], {whole}[1] and so on, in order")
+
+
+def _check_in_place(names: Sequence[str], case: Case) -> None:
+    before = with_lists({name: name for name in case.inputs})
+    for whole, after in with_lists({name: name for name in names}).items():
+        if before.get(whole, after) != after:
+            raise AscendError(f"{whole} is updated in place: found {after} as output; expected {before[whole]}")
+
+
+def _updated(after: TensorArgument, before: TensorSpec) -> TensorSpec:
+    for key in ("dtype", "shape", "format", "transposed", "packed"):
+        if getattr(after, key) not in (None, False, getattr(before, key)):
+            found = f"--output has {key} {getattr(after, key)}, and --input has {getattr(before, key)}"
+            raise AscendError(f"{before.name} is updated in place, but {found}; leave it out of --output")
+    return in_place(before)
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.torch:
         require_torch()
@@ -65,9 +90,8 @@ def run(arguments: argparse.Namespace) -> int:
     if unnamed := [x.path for x in inputs if x.name is None]:
         raise AscendError(f"--input {unnamed[0]}: name the input, as in a={unnamed[0]}")
     names = _output_names(outputs, declared.outputs)
-    every = [*(str(x.name) for x in inputs), *names]
-    if repeated := [name for name in every if every.count(name) > 1]:
-        raise AscendError(f"two tensors are called {repeated[0]}; name each as NAME=PATH")
+    _check_names([str(x.name) for x in inputs])
+    _check_names(names)
     case = Case(
         op=arguments.op.rpartition(":")[2],
         name="check",
@@ -77,6 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
         reference=_reference_spec(arguments.op, arguments.torch),
         root=Path.cwd(),
     )
+    _check_in_place(names, case)
     refuse_unused([*case.inputs, *case.attrs], accepted_names(function))
     oracle = None
     shapes = {}
@@ -85,5 +110,8 @@ def run(arguments: argparse.Namespace) -> int:
         check_budget(case, raw_integers=declared.raw_integers)
         oracle = prepare_without_kernel(case).oracle(make_inputs(case), names, Settings())
         shapes = {name: x.shape for name, x in oracle.returned.items()}
-    specs = {name: describe(x, name, "output", shapes.get(name)) for name, x in zip(names, outputs, strict=True)}
+    specs = {
+        name: _updated(x, case.inputs[name]) if name in case.inputs else describe(x, name, "output", shapes.get(name))
+        for name, x in zip(names, outputs, strict=True)
+    }
     return judge_files(replace(case, outputs=specs), arguments, oracle=oracle)

@@ -26,6 +26,7 @@ class TensorArgument:
     shape: Shape | None = None
     format: str | None = None
     transposed: bool = False
+    packed: str | None = None
 
 
 def parse_shape(text: str) -> Shape:
@@ -39,6 +40,8 @@ def parse_shape(text: str) -> Shape:
 def _with_field(argument: TensorArgument, text: str) -> TensorArgument:
     if text.strip().lower() in ("t", "transposed"):
         return replace(argument, transposed=True)
+    if packed := re.fullmatch(r"packed=(u?int8|int32)", text.strip()):
+        return replace(argument, packed=packed[1])
     if argument.shape is None and re.match(r"\s*(?:[-\d(\[]|scalar)", text):
         return replace(argument, shape=parse_shape(text))
     if argument.format is None:
@@ -52,12 +55,17 @@ def _with_field(argument: TensorArgument, text: str) -> TensorArgument:
     raise AscendError(f"cannot read {text[:60]!r}; expected a shape such as 16x32, ND, NZ, ND_ALIGN or T, each once")
 
 
+def _is_name(text: str) -> bool:
+    """`w`, or `w[0]` for a member of a list."""
+    return re.sub(r"\[(0|[1-9][0-9]{0,5})\]$", "", text).isidentifier()
+
+
 def parse_tensor(text: str) -> TensorArgument:
     def exists(address: str) -> bool:
         return os.path.isfile(split_key(address)[0])
 
     name, equals, rest = text.partition("=")
-    is_named = bool(equals) and name.strip().isidentifier() and not exists(text.partition(":")[0])
+    is_named = bool(equals) and _is_name(name.strip()) and not exists(text.partition(":")[0])
     parts = (rest if is_named else text).split(":")
     # A path may hold colons of its own, so the longest start that names a file is the path.
     count = next((n for n in range(min(len(parts), 8), 0, -1) if exists(":".join(parts[:n]))), 1)
@@ -83,4 +91,6 @@ def describe(argument: TensorArgument, name: str, role: Role, shape: Shape | Non
         missing = "dtype" if dtype is None else "logical shape"
         raise AscendError(f"{argument.path} needs its {missing}, as in {argument.path}:float16:1024x1234")
     data = {"file": argument.path} if role == "input" else None
-    return TensorSpec(name, shape, dtype, role, argument.format or "ND", argument.transposed, data=data)
+    return TensorSpec(
+        name, shape, dtype, role, argument.format or "ND", argument.transposed, data=data, packed=argument.packed
+    )

@@ -3,20 +3,36 @@
 from __future__ import annotations
 
 import argparse
+from itertools import islice, product
 
+from ..cases.build import resize
 from ..cases.load import where
+from ..cases.ranges import size_ranges
+from ..explore.variations import why_sizes_misfit
 from ..kernels.spec import resolve_kernel
 from ..model import AscendError, Case, Json
 from ..runner.budget import check_budget
-from ..runner.prepare import check_data, prepare, prepare_without_kernel
+from ..runner.inputs import check_data
+from ..runner.prepare import prepare, prepare_without_kernel
 from ..text.wording import counted, printable, shape_text
 from .output import add_json_flag, print_json
 from .selection import select
+
+_CORNERS = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", help="case files or folders (default: cases)")
     add_json_flag(parser)
+
+
+def _check_data(case: Case) -> None:
+    """A search passes over sizes that do not go together, so its smallest need not."""
+    ranges = size_ranges(case.search)
+    ends = islice(product(*((sizes[0], sizes[-1]) for sizes in ranges.values())), _CORNERS)
+    corners = (dict(zip(ranges, sizes, strict=True)) for sizes in ends)
+    fitting = next((dims for dims in corners if dims and not why_sizes_misfit(case, dims)), None)
+    check_data(resize(case, fitting) if fitting else case)
 
 
 def _inspect(case: Case) -> Json:
@@ -27,10 +43,10 @@ def _inspect(case: Case) -> Json:
     try:
         prepare_without_kernel(case) if case.kernel is None and case.fault is None else prepare(case)
         check_budget(case, raw_integers=True)
-        check_data(case)
+        _check_data(case)
     except AscendError as error:
         return {**row, "error": f"{where(case)}: {error}"}
-    specs = (*case.inputs.values(), *case.outputs.values())
+    specs = {**case.inputs, **case.outputs}.values()
     row["tensors"] = " ".join(f"{x.name}:{x.dtype}:{shape_text(x.shape)}" for x in specs)
     try:
         return {**row, "kernel": resolve_kernel(case.kernel, case).kind}

@@ -14,7 +14,7 @@ from ..functions import BUNDLED, bundled_operators, load_function
 from ..kernels.spec import KernelRun, resolve_kernel
 from ..model import AscendError, Case, Settings
 from ..runner.budget import check_budget
-from ..runner.prepare import make_inputs, prepare_without_kernel
+from ..runner.prepare import prepare_without_kernel
 from ..runner.run import launch_kernel
 from ..tensors.arrays import octets_of, rms
 from ..tensors.dtypes import dtype_named
@@ -56,7 +56,7 @@ def _on_emulator(case: Case) -> Case:
 
 def _judge_of(case: Case) -> Judge:
     check_budget(case)
-    return prepare_without_kernel(case).judge(make_inputs(case))
+    return prepare_without_kernel(case).judge_of_own_data()
 
 
 def _weaknesses(case: Case, judge: Judge) -> Iterator[str]:

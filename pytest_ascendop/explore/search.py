@@ -20,9 +20,16 @@ from ..model import AscendError, Case, Settings
 from ..runner.refusals import KERNEL_STAGES
 from ..runner.run import Execution, execute
 from ..strategies import data_specs, seeds, sizes
-from ..tensors.dtypes import dtype_named
 from ..text.wording import counted
-from .variations import is_recorded, largest_tensor, why_sizes_are_fixed, with_data, within_cap
+from .variations import (
+    is_recorded,
+    largest_tensor,
+    takes_any_floats,
+    why_sizes_are_fixed,
+    why_sizes_misfit,
+    with_data,
+    within_cap,
+)
 
 _SWEEP = 32
 _SHRINK_RUNS, _SCAN_RUNS, _SCAN_WIDTH = 100, 1500, 600
@@ -46,13 +53,14 @@ class _Search:
         self.case, self.settings, self.ranges = case, settings, size_ranges(case.search)
         self.outcomes: dict[_Point, bool] = {}
         self.first: Execution | None = None
+        self.misfit: str | None = None
         self.failure: tuple[_Point, Execution] | None = None
         self.examples, self.runs_left, self.hangs_left = 0, _SHRINK_RUNS, _HANGS
 
     def at(self, point: _Point) -> Case:
         """Data that the case sets is kept: it may be the only data that the operator is defined for."""
         case, data = resize(self.case, dict(zip(self.ranges, point.sizes, strict=True))), json.loads(point.data)
-        case = with_data(case, lambda spec: spec.data or (data if dtype_named(spec.dtype).is_float else None))
+        case = with_data(case, lambda spec: spec.data or (data if takes_any_floats(spec) else None))
         return replace(case, seed=case.seed + point.seed_offset, search=None)
 
     def fitted(self, point: _Point) -> _Point:
@@ -64,6 +72,9 @@ class _Search:
         if point in self.outcomes:
             return self.outcomes[point]
         if self.failure and min(self.runs_left, self.hangs_left) <= 0:
+            return False
+        if misfit := why_sizes_misfit(self.case, dict(zip(self.ranges, point.sizes, strict=True))):
+            self.misfit = misfit
             return False
         # A drawn example that proves little says nothing against the kernel or the case.
         settings = replace(self.settings, diagnose=False, fails_weak=False)
@@ -151,9 +162,10 @@ def search(case: Case, settings: Settings) -> Execution:
         if obstacle := _obstacle(case):
             raise AscendError(obstacle)
         point = hunt.run()
+        if hunt.first is None:
+            raise AscendError(f"none of the sizes that were tried fit the case: {hunt.misfit}")
     except AscendError as error:
         return execute(replace(case, problem=f"{where(case)}: search: {error}"), settings)
-    assert hunt.first is not None
     execution = hunt.first
     if point or case.expect != "pass" or settings.fails_weak:
         execution = execute(replace(hunt.at(point) if point else hunt.first.case, expect=case.expect), settings)

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
+from ..calling import list_name, with_lists
 from ..cases.ranges import MAX_ELEMENTS, size_ranges
 from ..cases.write import case_entry, document_of
 from ..model import AscendError, Case, Json, TensorSpec
 from ..tensors.dtypes import dtype_named
-from .variations import resizable, sizes_in, why_data_is_fixed, why_sizes_are_fixed, within_cap
+from .variations import (
+    resizable,
+    sizes_in,
+    takes_any_floats,
+    why_data_is_fixed,
+    why_sizes_are_fixed,
+    why_sizes_misfit,
+    within_cap,
+)
 
 _DEFAULT_CAP = 1 << 22
 _DEFAULT_RANGE = range(1, 1 << 20)
 _TAILS = (1, 15, 16, 17, 129, 257)
 _RAGGED = (131, 200, 259, 77, 45)
 _DEEP = 4096
+_MOST_KEPT = 3
 
 
 class _Sizes:
@@ -38,7 +50,18 @@ class _Sizes:
             return allowed[min(max(round((size - allowed[0]) / allowed.step), 0), len(allowed) - 1)]
 
         dims = {name: nearest(self.ranges[name], wish(axis, name)) for axis, name in enumerate(self.names)}
-        return within_cap(self.case, dims, self.ranges)
+        return self._nearest_fitting(dims)
+
+    def _nearest_fitting(self, wished: Json) -> Json:
+        """Where the wishes do not go together, as few sizes as will do stay as the case has them."""
+        for count in range(min(len(wished), _MOST_KEPT) + 1):
+            for kept in combinations(wished, count):
+                own = {name: self.case.dims[name] for name in kept if self.case.dims[name] in self.ranges[name]}
+                with contextlib.suppress(AscendError):
+                    dims = within_cap(self.case, {**wished, **own}, self.ranges)
+                    if not why_sizes_misfit(self.case, dims):
+                        return dims
+        return {}
 
     def all(self, size: Callable[[int], int], **own: int) -> Json:
         return self.near(
@@ -52,19 +75,22 @@ def _rows(rows: Sequence[Json]) -> Json:
 
 
 def _data(case: Case, choose: Callable[[TensorSpec], Any]) -> Json:
-    chosen = {name: {"data": data} for name, spec in case.inputs.items() if (data := choose(spec))}
+    entries = {name: {"data": data} if (data := choose(spec)) else {} for name, spec in case.inputs.items()}
+    changed = {list_name(name) for name, entry in entries.items() if entry}
+    chosen = {name: entry for name, entry in with_lists(entries).items() if name in changed}
     return {"inputs": chosen} if chosen else {}
 
 
 def _entries(case: Case, sizes: _Sizes, only_half: Json) -> Iterator[tuple[str, str, Json]]:
-    floats = [spec for spec in case.inputs.values() if dtype_named(spec.dtype).is_float]
+    floats = [spec for spec in case.inputs.values() if takes_any_floats(spec)]
 
     def of_floats(data: Json) -> Json:
         return _data(case, lambda spec: spec in floats and data)
 
     def filled(value: int) -> Json:
         """Integers with data of their own may be indices, and keep it."""
-        return _data(case, lambda spec: (spec in floats or not spec.data) and {"fill": value})
+        plain = [spec for spec in case.inputs.values() if not spec.data and dtype_named(spec.dtype).has_zero]
+        return _data(case, lambda spec: spec in (*floats, *plain) and {"fill": value})
 
     def sprinkled(values: list[Any], dtypes: Sequence[str] | None = None) -> Json:
         first = floats[0] if floats and (dtypes is None or floats[0].dtype in dtypes) else None
@@ -107,6 +133,11 @@ def _first_float(case: Case) -> str | None:
     return next((spec.dtype for spec in case.inputs.values() if dtype_named(spec.dtype).is_float), None)
 
 
+def _members(entries: Json) -> Iterator[tuple[str, Json]]:
+    for name, entry in entries.items():
+        yield from ((f"{name}[{i}]", x) for i, x in enumerate(entry)) if isinstance(entry, list) else [(name, entry)]
+
+
 def _name_types(defaults: Json, expansions: Sequence[Case]) -> None:
     """Keeps every dtype of the source case, by pointing each tensor at the type that it follows."""
     rows = list({tuple(case.types.items()): dict(case.types) for case in expansions}.values())
@@ -114,7 +145,9 @@ def _name_types(defaults: Json, expansions: Sequence[Case]) -> None:
         return
     defaults["types"] = rows
     for group in ("inputs", "outputs"):
-        for name, entry in defaults[group].items():
+        for name, entry in _members(defaults[group]):
+            if "dtype" not in entry:
+                continue
             followed = (
                 key for key in rows[0] if all(getattr(x, group)[name].dtype == x.types.get(key) for x in expansions)
             )
@@ -136,6 +169,8 @@ def suite_document(expansions: Sequence[Case], constraints: Mapping[str, Any]) -
     defaults = case_entry(replace(case, parameters="", search=None, fault=None, expect="pass", note="", marks=()))
     del defaults["name"]
     _name_types(defaults, expansions)
+    if source.sweep:
+        defaults["sweep"] = list({repr(x.sweep): dict(x.sweep) for x in expansions}.values())
     order = ("regular", "boundary", "special", "precision")
     entries = sorted(
         _entries(case, _Sizes(case), {"types": [dict(source.types)]} if "types" in defaults and source.types else {}),

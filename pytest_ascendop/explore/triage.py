@@ -11,7 +11,7 @@ from ..assess import assess
 from ..emulator.tiling import api_violations
 from ..kernels.spec import KernelRun
 from ..model import AscendError, Case, DebugAssertion, OperatorError, Settings, TilingError
-from ..runner.prepare import make_inputs, prepare
+from ..runner.prepare import prepare
 from ..runner.run import Execution, execute
 from ..tensors.arrays import rms
 from ..tensors.rounding import widen
@@ -131,7 +131,7 @@ def _reference(subject: Subject) -> Step:
         return Step("not applicable", "there is only a golden file, and no reference function to check it with")
     if isinstance(subject.baseline.error, OperatorError):
         return Step("not applicable", "the operator refuses to run, so no output was compared")
-    judge = subject.baseline.judge or subject.prepared.judge(make_inputs(subject.case))
+    judge = subject.baseline.judge or subject.prepared.judge_of_own_data()
     oracle, checked = judge.oracle, "float32 and float64 agree"
     if subject.original is not subject.case:
         golden = prepare(subject.original).judge(oracle.inputs).oracle.expected

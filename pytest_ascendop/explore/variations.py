@@ -9,9 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..cases.build import resize
+from ..cases.expressions import has_dependent_data
 from ..cases.ranges import MAX_ELEMENTS
 from ..kernels.command import has_fixed_shapes
-from ..model import Case, TensorSpec
+from ..model import AscendError, Case, TensorSpec
+from ..runner.inputs import check_data
 from ..tensors.dtypes import dtype_named
 
 
@@ -35,8 +37,26 @@ def with_data(case: Case, choose: Callable[[TensorSpec], Any]) -> Case:
     return replace(case, inputs={name: replace(spec, data=choose(spec)) for name, spec in case.inputs.items()})
 
 
+def takes_any_floats(spec: TensorSpec) -> bool:
+    """A scale type or a 4-bit float cannot hold the ranges that are tried."""
+    dtype = dtype_named(spec.dtype)
+    return dtype.is_float and dtype.has_sign and not dtype.words and not has_dependent_data(spec)
+
+
+def why_sizes_misfit(case: Case, dims: Mapping[str, int]) -> str | None:
+    """Sizes may each be in range and not go together, as when there are fewer experts than are to be chosen."""
+    try:
+        resized = resize(case, dims)
+        dependent = {name: spec for name, spec in resized.inputs.items() if has_dependent_data(spec)}
+        if dependent:
+            check_data(replace(resized, inputs=dependent))
+    except AscendError as error:
+        return str(error)
+    return None
+
+
 def with_float_data(case: Case, data: Any) -> Case:
-    return with_data(case, lambda spec: data if dtype_named(spec.dtype).is_float else spec.data)
+    return with_data(case, lambda spec: data if takes_any_floats(spec) else spec.data)
 
 
 def sizes_in(specs: Iterable[TensorSpec], case: Case) -> list[str]:
@@ -50,7 +70,9 @@ def resizable(case: Case) -> Case:
     tiling = {key: x for key, x in case.tiling.items() if key.startswith(("base", "step", "depth", "db", "iterate"))}
     case = replace(with_data(case, lambda spec: None if is_recorded(spec) else spec.data), tiling=tiling)
     specs = [*case.inputs.values(), *case.outputs.values()]
-    if sizes_in(specs, case):
+    # Strides and indices that are written as numbers would not follow sizes that we named.
+    is_tied = case.prepare is not None or any(x.strides or has_dependent_data(x) for x in specs)
+    if sizes_in(specs, case) or is_tied:
         return case
     names = {size: f"D{i}" for i, size in enumerate(dict.fromkeys(n for x in specs for n in x.shape if n > 1))}
 

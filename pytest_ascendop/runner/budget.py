@@ -10,7 +10,8 @@ import resource
 from functools import cache
 from pathlib import Path
 
-from ..model import AscendError, Case, Settings
+from ..cases.views import buffer_elements
+from ..model import AscendError, Case, Settings, TensorSpec
 from ..tensors.dtypes import dtype_named
 from ..tensors.files import stored_bytes
 from ..text.wording import byte_size, shape_text
@@ -69,12 +70,16 @@ def memory_for_reference(case: Case, settings: Settings, *, raw_integers: bool =
     return memory_left(case, settings, raw_integers=raw_integers) + lent
 
 
+def _extent(spec: TensorSpec) -> int:
+    return max(math.prod(spec.shape), buffer_elements(spec))
+
+
 def check_budget(case: Case, settings: Settings | None = None, *, raw_integers: bool = False) -> None:
     settings = settings or Settings()
     if memory_left(case, settings, raw_integers=raw_integers) >= 0:
         return
     needed = memory_needed(case, raw_integers=raw_integers)
-    largest = max((*case.inputs.values(), *case.outputs.values()), key=lambda spec: math.prod(spec.shape))
+    largest = max((*case.inputs.values(), *case.outputs.values()), key=_extent)
     # What is available changes from minute to minute, and a figure would make two reports differ.
     budget = byte_size(settings.memory) if settings.memory else "the available memory"
     raise AscendError(

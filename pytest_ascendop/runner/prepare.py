@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..cases.build import in_field
+from ..cases.specs import in_field
 from ..cases.write import Mover
 from ..emulator.faults import parse_fault
 from ..emulator.socs import overflow_of, soc_named
@@ -19,8 +19,7 @@ from ..kernels.command import size_conflict
 from ..kernels.spec import Kernel, check_names, kind_of, resolve_kernel
 from ..model import AscendError, Case, Settings
 from ..tensors.dtypes import Array
-from ..tensors.files import read_tensor, split_key
-from ..tensors.generate import generate, season
+from ..tensors.files import read_tensor
 from ..text import strict_json
 from ..text.wording import shape_text, suggestion
 from ..verdict.declare import declaration_of
@@ -28,6 +27,7 @@ from ..verdict.judge import Judge
 from ..verdict.oracle import Oracle
 from ..verdict.rules import GOLDEN_RULE, Rule, parse_rule
 from .budget import memory_for_reference
+from .inputs import prepare_address, with_inputs
 
 
 def default_reference(op: str, bases: Sequence[Path]) -> str:
@@ -106,13 +106,19 @@ class Prepared:
     def judge(self, inputs: Mapping[str, Array], settings: Settings | None = None) -> Judge:
         return self.judge_with(self.oracle(inputs, list(self.case.outputs), settings or Settings()))
 
+    def judge_of_own_data(self, settings: Settings | None = None) -> Judge:
+        """Its oracle has the inputs and attributes that the case's seed gives."""
+        case, inputs = with_inputs(self.case)
+        return replace(self, case=case).judge(inputs, settings)
+
     def judge_with(self, oracle: Oracle) -> Judge:
         given = oracle.golden or oracle.returned
         for name, spec in self.case.outputs.items():
             if (shape := given[name].shape) != spec.shape:
                 problem = f"declared {shape_text(spec.shape)}, but the reference gives {shape_text(shape)}"
                 raise AscendError(f"outputs.{name}.shape: {problem}", "reference")
-        return Judge(oracle, self.rule, overflow_of(self.case.soc), self.output_rules)
+        uncompared = frozenset(name for name, spec in self.case.outputs.items() if not spec.compare)
+        return Judge(oracle, self.rule, overflow_of(self.case.soc), self.output_rules, uncompared=uncompared)
 
 
 def _located(address: str, bases: Sequence[Path]) -> str:
@@ -136,6 +142,13 @@ def reference_of(case: Case) -> str | None:
         return _located(case.reference, case.bases)
 
 
+def preparer_of(case: Case) -> str | None:
+    """The address of the case's `prepare` function."""
+    address = prepare_address(case)
+    with in_field("prepare"):
+        return None if address is None else _located(address, case.bases)
+
+
 def prepare(case: Case) -> Prepared:
     kernel = resolve_kernel(case.kernel, case)
     # Checked now, so that a chip we lack is never taken for the kernel's own refusal.
@@ -147,6 +160,7 @@ def prepare(case: Case) -> Prepared:
     with in_field("benchmark"):
         benchmark = None if case.benchmark is None else resolve_kernel(case.benchmark, case)
     reference = reference_of(case)
+    preparer_of(case)
     rule = (Rule() if reference else GOLDEN_RULE) if case.rule is None else parse_rule(case.rule)
     output_rules = {name: parse_rule(spec.rule) for name, spec in case.outputs.items() if spec.rule is not None}
     case = replace(case, tiling=parse_tiling(case.tiling)) if case.tiling else case
@@ -161,26 +175,8 @@ def prepare_without_kernel(case: Case) -> Prepared:
 
 
 def make_inputs(case: Case) -> dict[str, Array]:
-    """The logical inputs, read or generated."""
-    inputs = {}
-    for name, spec in case.inputs.items():
-        with in_field(f"inputs.{name}.data"):
-            if spec.data and "file" in spec.data:
-                inputs[name] = season(read_tensor(spec.data["file"], spec, case.bases, "inputs"), spec, case.seed)
-            else:
-                inputs[name] = generate(spec, case.seed)
-    return inputs
-
-
-def check_data(case: Case) -> None:
-    """Finds what `make_inputs` would refuse, without making the tensors."""
-    for name, spec in case.inputs.items():
-        data = spec.data or {}
-        with in_field(f"inputs.{name}.data"):
-            if "file" in data:
-                locate(split_key(data["file"])[0], case.bases, "inputs")
-            elif data:
-                generate(spec if "values" in data else replace(spec, shape=(1,) * len(spec.shape)), case.seed)
+    """The logical inputs alone. Whoever runs a kernel or a reference on them needs `with_inputs`."""
+    return with_inputs(case)[1]
 
 
 def overridden(case: Case, kernel: Any = None, rule: str | None = None) -> Case:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..assess import assess
 from ..calling import accepted_names
@@ -20,7 +21,8 @@ from ..verdict.judge import Judge
 from ..verdict.oracle import Oracle
 from ..verdict.rules import Rule
 from .budget import check_budget
-from .prepare import Prepared, make_inputs, prepare
+from .inputs import attrs_for_prepare, with_inputs
+from .prepare import Prepared, prepare
 from .refusals import KERNEL_STAGES, is_expected
 from .repeats import OTHER_SEED, Judged, Repeated, repeated
 
@@ -40,6 +42,8 @@ class Execution:
     judge: Judge | None = None
     error: AscendError | None = None
     log: str = ""
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """Those that go with `inputs`. `case` keeps them as they were before its `prepare`."""
 
 
 def _describe_inputs(case: Case, inputs: Mapping[str, Array]) -> list[Json]:
@@ -83,9 +87,16 @@ class _Attempt:
     def _note(self, **fields: object) -> None:
         self.execution.result = replace(self.execution.result, **fields)  # type: ignore[arg-type]
 
-    def _launch(self) -> KernelRun:
+    def _launch(self, inputs: Mapping[str, Array], attrs: Mapping[str, Any], repeat: int = 0) -> KernelRun:
         takes = None if self.reference is None else accepted_names(self.reference)
-        return launch_kernel(self.prepared.kernel, self.case, self.execution.inputs, self.settings, takes)
+        takes = None if takes is None else takes | attrs_for_prepare(self.case)
+        return launch_kernel(
+            self.prepared.kernel, replace(self.case, attrs=attrs), inputs, self.settings, takes, repeat
+        )
+
+    def _use(self, inputs: Mapping[str, Array], attrs: Mapping[str, Any]) -> None:
+        self.execution.inputs = inputs
+        self.execution.attrs = attrs
 
     def _judge(self, oracle: Oracle | None) -> tuple[Judge, list[str]]:
         prepared = self.prepared
@@ -98,7 +109,9 @@ class _Attempt:
         if prepared.benchmark is None:
             return judge, notes
         try:
-            benchmark = launch_kernel(prepared.benchmark, replace(self.case, fault=None), oracle.inputs, self.settings)
+            benchmark = launch_kernel(
+                prepared.benchmark, replace(prepared.case, fault=None), oracle.inputs, self.settings
+            )
         except AscendError as error:
             raise AscendError(f"benchmark: {error}", "benchmark") from None
         for name, problem in benchmark.misfits.items():
@@ -115,27 +128,29 @@ class _Attempt:
         """The judge of inputs from another seed, or None if the case cannot have any."""
         if self.reference is None:
             return None
-        inputs = make_inputs(replace(self.case, seed=self.case.seed + OTHER_SEED))
+        other, inputs = with_inputs(replace(self.case, seed=self.case.seed + OTHER_SEED))
         if all(digest(array) == digest(self.execution.inputs[name]) for name, array in inputs.items()):
             return None
-        return replace(self.prepared.judge(inputs, self.settings), explains=self.settings.diagnose)
+        prepared = replace(self.prepared, case=replace(self.prepared.case, attrs=other.attrs))
+        return replace(prepared.judge(inputs, self.settings), explains=self.settings.diagnose)
 
     def _repeat(self, judge: Judge, first: KernelRun) -> Repeated:
-        takes = None if self.reference is None else accepted_names(self.reference)
+        other = None if self.prepared.kernel.kind == "files" else self._on_other_data()
 
         def launch(inputs: Mapping[str, Array], index: int) -> KernelRun:
-            return launch_kernel(self.prepared.kernel, self.case, inputs, self.settings, takes, index)
+            owner = other if other is not None and inputs is other.oracle.inputs else judge
+            return self._launch(inputs, owner.oracle.attrs, index)
 
-        other = None if self.prepared.kernel.kind == "files" else self._on_other_data()
         return repeated(Judged(judge, first), other, launch, self.case.repeat)
 
     def verdict(self, oracle: Oracle | None) -> Verdict | None:
         """None where an error was expected, and the kernel raised none."""
         case, execution = self.case, self.execution
         check_budget(case, self.settings, raw_integers=declaration_of(self.reference).raw_integers)
-        execution.inputs = make_inputs(case) if oracle is None else oracle.inputs
-        self._note(inputs=_describe_inputs(case, execution.inputs))
-        execution.run = run = self._launch()
+        case, inputs = with_inputs(case) if oracle is None else (case, oracle.inputs)
+        self._use(inputs, case.attrs)
+        self._note(inputs=_describe_inputs(case, inputs), attrs=case.attrs)
+        execution.run = run = self._launch(inputs, case.attrs)
         execution.log = run.log
         execution.case = on_chip(execution.case, run.chip)
         self.prepared = replace(self.prepared, case=on_chip(case, run.chip))
@@ -146,7 +161,7 @@ class _Attempt:
         if case.repeat > 1:
             outcome = self._repeat(execution.judge, run)
             execution.judge = outcome.shown.judge
-            execution.inputs = outcome.shown.judge.oracle.inputs
+            self._use(execution.judge.oracle.inputs, execution.judge.oracle.attrs)
             execution.run = outcome.shown.run
             notes += outcome.notes
         return assess(execution.judge, execution.run, case.tiling, notes)
