@@ -5,6 +5,7 @@ It is measured by replaying sample elements term by term, so it does not depend 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,7 +34,7 @@ def grouped(terms: Array, width: int) -> Array:
     return sums
 
 
-def narrow_sum(start: Array, groups: Array, dtype: DType) -> Array:
+def narrow_sum(start: Array, groups: Iterable[Array], dtype: DType) -> Array:
     """A sum that rounds to `dtype`'s precision after every group, with unlimited range."""
     total, splitter = start.copy(), 2.0 ** (52 - dtype.mantissa) + 1
     for group in groups:

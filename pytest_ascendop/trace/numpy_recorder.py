@@ -53,6 +53,15 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray)
 
 
+def _overwriting(template: Any) -> Callable[..., Any]:
+    def call(*operands: Any) -> Any:
+        (target, index, values), _ = with_operands(template, operands)
+        target[index] = values
+        return target
+
+    return call
+
+
 class NumpyRecorder(Recorder):
     def __init__(self, memory: int | None, forced: Mapping[int, Array]) -> None:
         super().__init__(memory, forced)
@@ -107,6 +116,8 @@ class NumpyRecorder(Recorder):
         are_arrays = bool(results) and all(map(_is_array, results))
         if are_arrays and not all(self._known(_owner(result)) for result in results):
             self.add(name, replayed, operands, [self.view_of(x, is_result=True) for x in results], **details)
+        elif are_arrays:
+            self.note_slices(map(self.view_of, results))
         return _traced(returned)
 
     def apply(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any, target: Any = None) -> Any:
@@ -121,7 +132,8 @@ class NumpyRecorder(Recorder):
             return returned if target_is_absent else operands[0]
 
         target_is_absent = target is None
-        return self.record(name, call, values, target=target)
+        details = {"overwriting": _overwriting(template)} if name == "index_add" else {}
+        return self.record(name, call, values, target=target, **details)
 
     def cast(self, source: Any, dtype: np.dtype[Any], call: Callable[..., Any], target: Any = None) -> Any:
         name = cast_name(np.asarray(source).dtype.name, dtype.name)

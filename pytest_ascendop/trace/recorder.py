@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -104,7 +104,7 @@ def users_place() -> Place | None:
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename != calling.__file__:
         if not _is_library(frame.f_code.co_filename) and not frame.f_code.co_filename.startswith("<decorator"):
-            return Place(frame.f_code.co_filename, frame.f_lineno)
+            return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_lasti)
         frame = frame.f_back
     return None
 
@@ -116,6 +116,7 @@ class Recorder:
         self.choices: list[Step] = []
         self.taken_out: list[tuple[View, Place | None]] = []
         self.outside_numbers: list[float] = []
+        self._slice_places: dict[tuple[Buffer, int, int], Place | None] = {}
         self._forced = forced
         self._room = None if memory is None else memory // BYTES_PER_ELEMENT
         self._held: list[tuple[int, Callable[[], bool]]] = []
@@ -138,6 +139,12 @@ class Recorder:
         self.steps.append(step)
         if step.chosen is not None:
             self.choices.append(step)
+
+    def note_slices(self, views: Iterable[View]) -> None:
+        for view in views:
+            key = (view.buffer, view.offset, view.size)
+            if view.size < view.buffer.size and key not in self._slice_places:
+                self._slice_places[key] = users_place()
 
     def next_choice(self, own: Array) -> Array:
         forced = self._forced.get(len(self.choices))
@@ -164,6 +171,7 @@ class Recorder:
             inputs=inputs,
             outputs=outputs,
             choices=tuple(self.choices),
+            slice_places=self._slice_places,
             outside_numbers=tuple(self.outside_numbers),
         )
         if not self.taken_out:

@@ -24,6 +24,8 @@ class Place:
 
     file: str
     line: int
+    instruction: int = 0
+    """Tells the operations of one line apart."""
 
 
 @dataclass(eq=False)
@@ -80,6 +82,8 @@ class Step:
     """Those of the first operand that a reduction or a choice runs along."""
     chosen: Array | None = None
     """A choice's indices, as the recording went on with them."""
+    overwriting: Callable[..., Any] | None = None
+    """A scatter-add's call, if it stored each value and did not add it."""
     own_error: Array | None = None
     """What the reference lost here to roundings that could not be seen."""
 
@@ -103,6 +107,8 @@ class Trace:
     """Where computed floats became Python numbers, which no replay can change."""
     outside_numbers: tuple[float, ...] = ()
     """NumPy scalars that the steps use, and that the recorder did not see being made."""
+    slice_places: Mapping[tuple[Buffer, int, int], Place | None] = field(default_factory=dict)
+    """Where each slice was first taken, by its buffer, offset and size."""
     widened: dict[Buffer, Array] = field(default_factory=dict)
     """Inputs and constants as replays need them, kept from one replay to the next."""
 
@@ -115,6 +121,16 @@ class Trace:
                 kept.append(step)
                 needed.update(step.reads)
         return replace(self, steps=tuple(reversed(kept)), outputs=outputs)
+
+    def writer_of(self, step: Step) -> Step | None:
+        """The last step but a copy that its first operand comes from."""
+        wanted = step.reads[:1]
+        for before in reversed(self.steps[: self.steps.index(step)]):
+            if set(wanted).intersection(before.writes):
+                if before.name != "cast":
+                    return before
+                wanted = before.reads
+        return None
 
     def downstream(self, sources: Collection[Step]) -> list[Step]:
         """The steps that draw on any of these."""

@@ -110,6 +110,20 @@ class TorchCall:
         pairs = zip(map(_tensor, operands), self.dtypes, strict=True)
         return self._run(self.template, [x.to(dtype, copy=True) if dtype else x for x, dtype in pairs])
 
+    def overwriting(self) -> TorchCall | None:
+        """The call that stores where this one accumulates."""
+        args, _ = self.template
+        name = base_name(self.func)
+        if name in ("index_add", "scatter_add"):
+            storing = torch.ops.aten.index_copy if name == "index_add" else torch.ops.aten.scatter
+
+            def store(target: Any, dim: int, index: Any, source: Any) -> Any:
+                return storing(target, dim, index.long(), source)
+
+            return TorchCall(store, (args[:4], {}), self.dtypes)
+        is_accumulating = name == "index_put" and args[3:4] == (True,)
+        return TorchCall(torch.ops.aten.index_put, (args[:3], {}), self.dtypes) if is_accumulating else None
+
     def __call__(self, *operands: Any) -> tuple[Array, ...]:
         # Floats made from integers, or from nothing, take the default type.
         default = torch.get_default_dtype()

@@ -139,7 +139,7 @@ class TorchRecorder(Recorder, TorchDispatchMode):
         if func is torch.ops.aten.view.dtype and args[1] != args[0].dtype:
             return self._cast("bitcast", args[0], lambda: func(*args))
         if _only_views(func):
-            return func(*args, **kwargs)
+            return self._views(func, args, kwargs)
         name = base_name(func)
         named = named_arguments(func, args, kwargs)
         self.make_room(_result_size(step_name(func, named), tensors_in(args), named))
@@ -150,6 +150,12 @@ class TorchRecorder(Recorder, TorchDispatchMode):
         if name in _CHOICES and (name.startswith("arg") or len(func._schema.returns) == 2):
             return self._choice(func, args, kwargs, named)
         return self._arithmetic(func, args, kwargs, named)
+
+    def _views(self, func: Any, args: Any, kwargs: Any) -> Any:
+        returned = func(*args, **kwargs)
+        if func.is_view:
+            self.note_slices(self.view_of(x) for x in tensors_in(returned) if x.numel() < args[0].numel())
+        return returned
 
     def _arithmetic(self, func: Any, args: Any, kwargs: Any, named: Mapping[str, Any]) -> Any:
         name = step_name(func, named)
@@ -272,7 +278,9 @@ class TorchRecorder(Recorder, TorchDispatchMode):
         if results := self._results(returned):
             call = TorchCall(func, template, tuple(getattr(value, "dtype", None) for value in values))
             axes = axes_of(named.get("dim") if named.get("dim") != [] else None, args[0].ndim) if _reduces(name) else ()
-            self.add(name, call, operands, results, axes=axes, is_pointwise=is_pointwise)
+            self.add(
+                name, call, operands, results, axes=axes, is_pointwise=is_pointwise, overwriting=call.overwriting()
+            )
         return returned
 
     def _operand(self, name: str, position: int, value: Any) -> Any:

@@ -1,0 +1,185 @@
+"""One mistake made in a trace, and replays of a trace with that mistake."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..tensors.dtypes import Array
+from .kinds import Kind
+from .replay import ReplayError, Results, computed, plainly, replay
+from .steps import Buffer, Place, Step, Trace, View, total_size
+
+_STEP_OVERHEAD = 6000
+"""What it costs to start a step, in elements."""
+_PRODUCTS_PER_ELEMENT = 40
+"""A matmul does about this many in the time that another step takes for one element."""
+_MOST_KEPT_ELEMENTS = 1 << 23
+
+
+@dataclass(frozen=True)
+class Site:
+    """One operation in the source. A loop's repeats of it share it, and so do recordings on other inputs."""
+
+    place: Place | None
+    name: str
+    ordinal: int
+    """Among the steps of this name that a fused function is taken apart into."""
+
+
+Change = Callable[[Step, int], Step]
+"""Takes a step and the position of the operand concerned."""
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    kind: str
+    """Of the finding that it gives."""
+    message: str
+    place: Place | None
+    targets: tuple[tuple[Site, int], ...]
+    change: Change
+    repeats: slice = field(default_factory=lambda: slice(None))
+    """Which of a loop's repeats are changed."""
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return (self.message, self.targets)
+
+
+@dataclass(frozen=True, eq=False)
+class Dial:
+    """The edits that put another number in the place of `start`."""
+
+    start: float
+    at: Callable[[float], Edit]
+
+
+def calling(function: Callable[..., Any]) -> Change:
+    """Replaces the step's call. `function` gets the step, the position and the operands."""
+
+    def change(step: Step, position: int) -> Step:
+        return replace(step, call=lambda *operands: function(step, position, list(operands)))
+
+    return change
+
+
+def on_operand(function: Callable[[Any], Any]) -> Change:
+    def call(step: Step, position: int, operands: list[Any]) -> Any:
+        operands[position] = function(operands[position])
+        return step.call(*operands)
+
+    return calling(call)
+
+
+def on_result(function: Callable[[Array], Any]) -> Change:
+    return calling(lambda step, position, operands: function(computed(step, operands)[0]))
+
+
+def instead(function: Callable[..., Any]) -> Change:
+    return calling(lambda step, position, operands: function(*operands))
+
+
+def work_of(steps: Iterable[Step]) -> int:
+    """A count that goes as the time of a replay, and is the same on every machine."""
+    total = 0
+    for step in steps:
+        views = [view for view in (*step.operands, *step.results) if isinstance(view, View)]
+        total += _STEP_OVERHEAD + sum(view.size for view in views)
+        if step.kind is Kind.CONTRACTION:
+            depth = views[0].shape[-1] if step.name == "matmul" else views[1].size // max(views[1].shape[0], 1)
+            total += views[-1].size * depth // _PRODUCTS_PER_ELEMENT
+    return total
+
+
+class Editor:
+    """Replays one trace with edit after edit. Only the steps that an edit reaches are run again."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.spent = 0
+
+    @cached_property
+    def sites(self) -> Mapping[Site, list[Step]]:
+        sites: dict[Site, list[Step]] = {}
+        counts: Counter[str] = Counter()
+        place = None
+        for step in self.trace.steps:
+            if step.place != place:
+                counts.clear()
+                place = step.place
+            sites.setdefault(Site(place, step.name, counts[step.name]), []).append(step)
+            counts[step.name] += 1
+        return sites
+
+    @cached_property
+    def origins(self) -> Mapping[Buffer, str]:
+        """The input that each buffer is only a copy or a selection of."""
+        origins = {buffer: buffer.input for buffer in self.trace.buffers if buffer.input}
+        for step in self.trace.steps:
+            if step.name in ("cast", "index", "repeat", "index_select") and step.reads and step.reads[0] in origins:
+                origins.update({x: origins[step.reads[0]] for x in step.writes if x not in self.trace.rewritten})
+        return origins
+
+    @cached_property
+    def _kept(self) -> Mapping[Step, Results]:
+        kept: dict[Step, Results] = {}
+        if total_size(buffer for step in self.trace.steps for buffer in step.writes) > _MOST_KEPT_ELEMENTS:
+            return kept
+
+        def keeping(step: Step, operands: list[Any]) -> Results:
+            kept[step] = [result.copy(order="K") for result in plainly(step, operands)]
+            return kept[step]
+
+        replay(self.trace, keeping)
+        return kept
+
+    def _needed(self, steps: Sequence[Step], reached: set[Step]) -> tuple[Step, ...]:
+        buffers = {view.buffer for view in self.trace.outputs.values()}
+        needed = []
+        for step in reversed(steps):
+            if buffers.intersection(step.writes):
+                needed.append(step)
+                buffers.update(step.reads if step in reached or step not in self._kept else ())
+        return tuple(reversed(needed))
+
+    def outputs(self, edit: Edit) -> dict[str, Array] | None:
+        """None if the edit does not apply to this trace, or breaks it."""
+        changed: dict[Step, Step] = {}
+        for site, position in edit.targets:
+            for step in self.sites.get(site, [])[edit.repeats]:
+                changed[step] = edit.change(changed.get(step, step), position)
+        if not changed:
+            return None
+        edited = replace(self.trace, steps=tuple(changed.get(step, step) for step in self.trace.steps))
+        reached = {*changed.values(), *edited.downstream(set(changed.values()))}
+        edited = replace(edited, steps=self._needed(edited.steps, reached))
+        self.spent += work_of(step for step in edited.steps if step in reached or step not in self._kept)
+
+        def perform(step: Step, operands: list[Any]) -> Results:
+            if step in reached:
+                return computed(step, operands)
+            return self._kept[step] if step in self._kept else plainly(step, operands)
+
+        try:
+            return replay(edited, perform)
+        except ReplayError:
+            return None
+
+
+def edited_outputs(trace: Trace, edit: Edit) -> dict[str, Array] | None:
+    return Editor(trace).outputs(edit)
+
+
+def shifted(values: Array, by: int, axis: int = -1, *, with_zeros: bool = False) -> Array:
+    """Each element takes the value `by` places further on. Past the end that is the last one, or zero."""
+    places = np.arange(values.shape[axis]) + by
+    moved = values.take(places, axis=axis, mode="clip")
+    if with_zeros:
+        np.moveaxis(moved, axis, 0)[(places < 0) | (places >= len(places))] = 0
+    return np.asarray(moved)

@@ -1,0 +1,57 @@
+"""The table of edits: the mistakes that each kind of step invites."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+
+from . import edits_of_places, edits_of_terms, edits_of_values
+from .editing import Edit, Editor, Site
+from .kinds import Kind
+from .steps import Step, Trace
+
+Proposer = Callable[[Editor, Site, Step], Iterator[Edit]]
+
+EDITS: dict[Kind, tuple[Proposer, ...]] = {
+    Kind.MOVE: (
+        edits_of_values.skips,
+        edits_of_values.truncations,
+        edits_of_places.off_by_one,
+        edits_of_places.ignored_indices,
+        edits_of_places.head_mappings,
+    ),
+    Kind.POINTWISE: (
+        edits_of_values.skips,
+        edits_of_values.truncations,
+        edits_of_values.siblings,
+        edits_of_places.off_by_one,
+    ),
+    Kind.REDUCTION: (edits_of_terms.lost_terms, edits_of_terms.counted_padding, edits_of_terms.scans),
+    Kind.CONTRACTION: (edits_of_terms.lost_terms,),
+    Kind.CHOICE: (edits_of_terms.lost_terms, edits_of_terms.counted_padding),
+    Kind.SCATTER_ADD: (edits_of_terms.overwriting, edits_of_places.off_by_one, edits_of_places.ignored_indices),
+    Kind.OPAQUE: (edits_of_values.skips,),
+}
+"""Where two edits reproduce an output equally well, the earlier in the trace, and then in a row, is named."""
+
+_MUTANT_GAIN = 10
+
+
+def proposed(editor: Editor, *proposers: Proposer) -> Iterator[Edit]:
+    """By the table, or else by these alone."""
+    for site, (step, *_) in editor.sites.items():
+        for proposer in proposers or EDITS[step.kind]:
+            # Skipping a copy changes nothing.
+            if proposer is not edits_of_values.skips or step.name != "cast":
+                yield from proposer(editor, site, step)
+
+
+def mutants(trace: Trace) -> list[Edit]:
+    """Mistakes that a set of cases should catch."""
+    editor = Editor(trace)
+    edits = [*proposed(editor), *edits_of_places.misplaced_operands(editor)]
+    for dial in edits_of_values.dials(editor):
+        edits.append(
+            dial.at(dial.start * _MUTANT_GAIN if math.isfinite(dial.start) and dial.start else float(not dial.start))
+        )
+    return edits
