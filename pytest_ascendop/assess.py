@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from .diagnosis.message import failure_message, worst_line
 from .diagnosis.picture import heat_map, text_map
 from .kernels.spec import KernelRun
 from .model import WEAK_NOTE, Finding, Json, Verdict
-from .tensors.arrays import rms, spread
 from .tensors.dtypes import Array, dtype_of
 from .text.wording import shape_text
 from .verdict.judge import Judge
@@ -24,9 +24,13 @@ from .verdict.weakness import weakness
 
 _SETTINGS: tuple[Json, ...] = (
     *({"roundings": count} for count in (2, 3)),
-    *({"accumulator": name} for name in ("hf32", "float16", "bfloat16")),
-    *({"intermediates": name} for name in ("float16", "bfloat16")),
+    {"accumulator": "hf32"},
+    {"intermediates": "float16"},
+    {"accumulator": "float16"},
+    {"intermediates": "bfloat16"},
+    {"accumulator": "bfloat16"},
 )
+"""The narrowest first."""
 _UNMEASURED = (
     "max_abs_error mean_abs_error max_rel_error mean_rel_error rmse cosine float_limit mismatches worst limit_used"
 )
@@ -54,19 +58,8 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
         if flushing.apply(comparison).passed:
             return flushing
     if kinds != {"precision"}:
-        sample = spread(comparison.actual.size, 4096)
-        error, size = comparison.error.reshape(-1)[sample], comparison.target.reshape(-1)[sample]
-        is_general = np.mean(error > evidence.outcome.tolerance.reshape(-1)[sample] / 2) > 0.01
-        if kinds != {"unexplained"} or evidence.terms is not None or not is_general or not rms(error) < 0.1 * rms(size):
-            return None
-    # With no evidence of a narrow type, only one that the kernel already uses is a fair guess.
-    used = {dtype_of(x).name for x in (comparison.actual, *comparison.oracle.inputs.values())}
-    likely = [
-        x
-        for x in _SETTINGS
-        if kinds == {"precision"} or x.get("accumulator", x.get("intermediates", "hf32")) in (*used, "hf32")
-    ]
-    rules = (replace(rule, given={**rule.given, **setting}) for setting in likely)
+        return None
+    rules = (replace(rule, given={**rule.given, **setting}) for setting in _SETTINGS)
     return next((other for other in rules if other != rule and other.apply(comparison).passed), None)
 
 
@@ -101,20 +94,22 @@ def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, i
     evidence = Evidence(comparison, by_limit if by_limit and is_real else outcome, tiling)
     undiagnosed = _Judged(output, complaint, notes, detail=[worst_line(output)])
     try:
-        return _diagnosed(undiagnosed, evidence, rule, is_real=is_real)
+        return _diagnosed(undiagnosed, evidence, rule, judge.root, is_real=is_real)
     except Exception as error:  # The verdict stands, whatever becomes of its explanation.
         why = "ran out of memory" if isinstance(error, MemoryError) else f"raised {type(error).__name__}: {error}"
         finding = Finding(name, "unexplained", None, f"the search for a cause {why}")
         return replace(undiagnosed, findings=[finding], causes=[f"{finding.kind}: {finding.message}"])
 
 
-def _diagnosed(judged: _Judged, evidence: Evidence, rule: Rule, *, is_real: bool) -> _Judged:
+def _diagnosed(judged: _Judged, evidence: Evidence, rule: Rule, root: Path, *, is_real: bool) -> _Judged:
     comparison = evidence.comparison
-    diagnosis = diagnose(evidence, is_real=is_real)
+    diagnosis = diagnose(evidence, root, is_real=is_real)
     kinds = {finding.kind for finding in diagnosis.findings}
     notes = list(judged.notes)
     if rule.name == "float_limit" and (looser := _setting_that_passes(evidence, rule, kinds)):
         notes.append(f"{comparison.name} passes the rule {looser}; set that only if the kernel is meant to work so")
+        if rounded := next((x for x in diagnosis.findings if x.line and "is rounded to" in x.message), None):
+            notes[-1] += f". A cast in the reference, at {rounded.file}:{rounded.line}, would allow just that rounding"
     drawn = [f"  {line}" for line in text_map(evidence.wrong)] if comparison.actual.size > 1 else []
     return replace(
         judged,

@@ -7,15 +7,17 @@ further out, and claims the solid areas that it reproduces. What nothing claims 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..tensors.arrays import rms, spread
 from ..tensors.dtypes import Array
+from ..trace.steps import Place
 from . import of_places, of_terms, of_values
 from .boxes import MAX_BOXES, Box, find_boxes, lines, solid, tightened
 from .evidence import Evidence, Hypothesis, Patch
+from .of_edits import Explained, by_edits
 from .of_size import by_size
 from .terms import as_slice, take
 
@@ -32,6 +34,13 @@ EXPLANATIONS: tuple[Callable[[Patch], Iterator[Hypothesis]], ...] = (
 """Where two reproduce a patch equally well, the earlier is named."""
 
 _PATCH_SIDE, _CORNER_SIDE = 12, 8
+_SOLID_SHARE = 0.9
+_OTHERS_NAMED = 2
+_MATMUL_STEPS = {
+    "missing_terms": ("matmul",),
+    "bias": ("add",),
+    "activation": ("where", "relu", "maximum", "clamp_min"),
+}
 _SURVEY_SIDE = 96
 _SEARCHED_ELEMENTS = 2 * 10**8
 """A patch may cost a search of the whole output, so a large output gets fewer patches."""
@@ -42,6 +51,10 @@ class Cause:
     kind: str
     message: str
     box: Box
+    place: Place | None = None
+    """The line of the reference that it concerns."""
+    elements: Array | None = field(default=None, compare=False)
+    """The wrong elements that it explains, where they are not all of those in the box."""
 
 
 def _patch(evidence: Evidence, open_: Array, box: Box, pick: Callable[[Array, int], Array], side: int) -> Patch:
@@ -93,6 +106,40 @@ def _best(patch: Patch, known: list[Hypothesis]) -> Hypothesis | None:
                 if is_blatant or not residual:
                     return best
     return best
+
+
+def _is_solid(hypothesis: Hypothesis, rows: Array, columns: Array) -> bool:
+    return bool(np.mean(hypothesis.misfit(rows, columns) == 0) > _SOLID_SHARE)
+
+
+def _edit_text(explained: Explained) -> str:
+    edit = explained.edit
+    lines = {edit.place and edit.place.line}
+    others = []
+    for other in explained.others:
+        if other.place and other.place.line not in lines:
+            lines.add(other.place.line)
+            others.append(f"line {other.place.line}: {other.message}")
+    return edit.message + (f" (or, as well, {'; '.join(others[:_OTHERS_NAMED])})" if others else "")
+
+
+def _by_steps(search: _Investigation) -> None:
+    """The causes that any reference can have. A matmul has its own, which need no replay of the whole."""
+    comparison = search.evidence.comparison
+    shape = comparison.actual.shape
+    for message, elements in of_values.unchanged(search.evidence):
+        search.take("unchanged", message, elements)
+    if search.evidence.terms is None and comparison.oracle.function is not None and search.open.any():
+        for explained in by_edits(search.evidence, search.open.reshape(shape).copy()):
+            search.take(explained.edit.kind, _edit_text(explained), explained.elements, explained.edit.place)
+
+
+def _with_line(evidence: Evidence, cause: Cause) -> Cause:
+    """A matmul's causes concern its own steps."""
+    if evidence.terms is None or evidence.is_batch_sum or cause.kind not in _MATMUL_STEPS:
+        return cause
+    steps = (step for step in evidence.comparison.oracle.trace.steps if step.name in _MATMUL_STEPS[cause.kind])
+    return replace(cause, place=next((step.place for step in steps), None))
 
 
 class _Investigation:
@@ -167,9 +214,16 @@ class _Investigation:
         claimed[box.slices] = self.open[box.slices]
         found = tightened(claimed)
         assert found is not None
-        self.causes.append(Cause(*cause, found))
+        self.causes.append(Cause(cause.kind, cause.message, found, cause.place))
         self.open &= ~claimed
         return True
+
+    def take(self, kind: str, message: str, elements: Array, place: Place | None = None) -> None:
+        """Records one cause for elements in the output's own shape."""
+        claimed = self.evidence.matrix(elements) & self.open
+        if box := tightened(claimed):
+            self.causes.append(Cause(kind, message, box, place, claimed))
+            self.open &= ~claimed
 
     def peel(self) -> None:
         """Explains box after box. What a cause leaves of a box is looked at again."""
@@ -185,7 +239,8 @@ class _Investigation:
             return
         left = take(self.open, rows, columns)
         for hypothesis in of_values.blanks(self.evidence):
-            if not hypothesis.misfit(rows, columns)[left].any():
+            # Blanks among right values were computed. What is never written is solid.
+            if not hypothesis.misfit(rows, columns)[left].any() and _is_solid(hypothesis, rows, columns):
                 self.causes.append(Cause(hypothesis.kind, hypothesis.message, box))
                 return
         if not self.claim_by_size(box):
@@ -198,6 +253,9 @@ def explain(evidence: Evidence) -> list[Cause]:
     # A batch sum's bound is so wide that a slight scaling would reproduce its truncated terms.
     if evidence.is_batch_sum and search.open.any():
         search.claim_by_size(whole)
+    _by_steps(search)
+    if not search.open.any():
+        return search.causes
     # One cause for everything goes first: a wrong pitch, say, also leaves a part of the output unwritten.
     if search.open.any():
         search.try_patches(whole, most=1)
@@ -211,4 +269,4 @@ def explain(evidence: Evidence) -> list[Cause]:
     if not (is_diffuse and search.claim_by_size(whole)):
         for box in find_boxes(search.open):
             search.finish(box)
-    return sorted(search.causes, key=lambda cause: cause.box)
+    return sorted((_with_line(evidence, cause) for cause in search.causes), key=lambda cause: cause.box)

@@ -15,11 +15,12 @@ from .boxes import Box, lines
 _TILE_SIDES = (512, 256, 128, 64, 32, 16)
 
 
-def per_axis(box: Box, shape: Shape) -> list[list[int]]:
-    """A box of the flattened matrix as [start, stop) on each axis of the tensor."""
+def per_axis(box: Box, shape: Shape, marked: Array | None = None) -> list[list[int]]:
+    """A box of the flattened matrix as [start, stop) on each axis. Rows with no `marked` element are left out."""
     if len(shape) < 2:
         return [[box.left, box.right]][: len(shape)]
-    indices = np.unravel_index(np.arange(box.top, box.bottom), shape[:-1])
+    rows = np.arange(box.top, box.bottom) if marked is None else lines(marked, box)[0]
+    indices = np.unravel_index(rows if rows.size else [box.top], shape[:-1])
     return [*([int(axis.min()), int(axis.max()) + 1] for axis in indices), [box.left, box.right]]
 
 
@@ -29,8 +30,7 @@ def _span(noun: str, start: int, stop: int, size: int) -> str:
     return f"all {noun}s" if stop - start == size else f"{noun}s {start}–{stop - 1}"
 
 
-def place_text(box: Box, shape: Shape) -> str:
-    axes = per_axis(box, shape)
+def place_text(axes: Sequence[Sequence[int]], shape: Shape) -> str:
     if all(stop - start == size for (start, stop), size in zip(axes, shape, strict=True)):
         return "the whole output"
     if len(shape) > 2:

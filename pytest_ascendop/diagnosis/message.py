@@ -60,10 +60,14 @@ NEXT_EXPERIMENT = {
         "look for memory that is never set, state kept between calls, or an unseeded random number",
         "look for a missing barrier or an uncleared buffer; run on one core to rule out a race",
     ),
+    "step": Advice("compare that line of the reference with the same step in the kernel"),
+    "unchanged": Advice("check that the kernel stores these elements, and into this tensor"),
     "unexplained": Advice(
-        "rerun with \"repeat\": 5 to see whether it moves, then narrow it down with 'ascendop triage'"
+        "narrow it down with 'ascendop triage', or return the kernel's intermediate values and judge those"
     ),
 }
+_RACE_ADVICE = "rerun with \"repeat\": 5 to see whether it moves, then narrow it down with 'ascendop triage'"
+"""Only where cores work side by side, and only a part is wrong. A race seldom spoils everything."""
 
 
 def wrapped(text: str, indent: str = "  ") -> list[str]:
@@ -79,18 +83,26 @@ def worst_line(output: Json) -> str:
     return f"  worst for its limit: {place} is {worst['actual']:.9g}, expected {worst['expected']:.9g}{margin}"
 
 
+def _advice(cause: str, *, is_ascend_c: bool) -> str:
+    kind, _, rest = cause.partition(": ")
+    if kind == "unexplained" and is_ascend_c and not rest.startswith("the whole output"):
+        return _RACE_ADVICE
+    advice = NEXT_EXPERIMENT[kind]
+    return advice.ascend_c if is_ascend_c and advice.ascend_c else advice.general
+
+
 def failure_message(
     headlines: Sequence[str], detail: Sequence[str], causes: Sequence[str], notes: Sequence[str], *, is_ascend_c: bool
 ) -> str:
     """Each of `causes` starts with its kind and a colon."""
     lines = [line for headline in headlines for line in wrapped(headline, "")] + list(detail)
     for cause in causes[:_CAUSES_SHOWN]:
-        lines += wrapped(cause)
+        sentence, _, source = cause.partition("\n")
+        lines += wrapped(sentence) + ([f"    {source}"] if source else [])
     if len(causes) > _CAUSES_SHOWN:
         lines.append(f"  … and {len(causes) - _CAUSES_SHOWN} more, listed in the findings")
     for note in notes:
         lines += wrapped(f"note: {note}")
     if causes:
-        advice = NEXT_EXPERIMENT[causes[0].partition(":")[0]]
-        lines += wrapped(f"next: {advice.ascend_c if is_ascend_c and advice.ascend_c else advice.general}")
+        lines += wrapped(f"next: {_advice(causes[0], is_ascend_c=is_ascend_c)}")
     return "\n".join(lines)

@@ -191,7 +191,8 @@ def _rerun_layouts(evidence: Evidence) -> Iterator[Hypothesis]:
 def layout(patch: Patch) -> Iterator[Hypothesis]:
     """A confused layout spoils a whole region, so it is tried on the patches that sample one."""
     evidence, actual = patch.evidence, patch.evidence.comparison.actual
-    if not patch.is_spread:
+    # A misreading pads with zeros, so it would reproduce any zeros.
+    if not patch.is_spread or not patch.actual[patch.wrong].any():
         return
     if actual.ndim > 1:
         yield from (

@@ -11,13 +11,20 @@ from ..model import AscendError
 from ..tensors.arrays import rms, spread
 from ..tensors.dtypes import BFLOAT16, FLOAT16, HF32, TF32, Array, DType, dtype_of
 from ..tensors.rounding import round_to, ulp, widen
+from ..trace.editing import work_of
+from ..trace.edits import proposed
+from ..trace.edits_of_terms import by_size_alone
 from ..trace.matmul_noise import grouped, narrow_sum
+from ..trace.steps import Place
 from ..verdict.batch_limit import follows, truncation_loss
 from .boxes import Box, lines
 from .evidence import Evidence, Patch
+from .of_edits import LEAST_BUDGET, editor_of
 from .terms import Terms
 
 _MAX_PRODUCTS = 1 << 22
+_MOST_NOISE = 0.1
+_MOST_DRIFT = 0.7
 _NARROW = (FLOAT16, BFLOAT16)
 _ACCUMULATOR_STEPS = (1, 16, 64, 256, 1024, 4096)
 _SIZE_MARGIN, _PEAK_MARGIN = 2.5, 6.0
@@ -31,6 +38,14 @@ class _Loss:
     """The type whose values a result made this way would have."""
     reach: float = 1.0
     """How many times larger than these values' errors the real ones may be."""
+    place: Place | None = None
+
+
+@dataclass(frozen=True)
+class Sized:
+    kind: str
+    message: str
+    place: Place | None = None
 
 
 def _sample(evidence: Evidence, box: Box) -> Patch:
@@ -65,8 +80,33 @@ def _matmul_losses(patch: Patch, terms: Terms) -> Iterator[_Loss]:
             yield _Loss(f"a {dtype.name} accumulator", terms.activate(total), dtype)
 
 
+def _losses_in_steps(patch: Patch) -> Iterator[_Loss]:
+    """One sum in a narrow type, or one approximate reciprocal."""
+    comparison = patch.evidence.comparison
+    editor = editor_of(comparison.oracle, comparison.name)
+    edits = list(proposed(editor, by_size_alone))
+    if len(edits) * work_of(editor.trace.steps) > LEAST_BUDGET:
+        return
+    # A size cannot tell two such steps apart.
+    is_alone = len({edit.place and edit.place.line for edit in edits}) == 1
+    for edit in edits:
+        if outputs := editor.outputs(edit):
+            values = patch.of(patch.evidence.matrix(widen(outputs[comparison.name])))
+            yield _Loss(edit.message, values, place=edit.place if is_alone else None)
+
+
+def _is_like_noise(patch: Patch, usable: Array) -> bool:
+    """Rounding errors are small beside the values, and do not scale them all one way."""
+    error = (patch.actual - patch.expected)[usable]
+    expected = patch.expected[usable]
+    along = abs(float(error @ expected)) / max(float(np.linalg.norm(error) * np.linalg.norm(expected)), 1e-300)
+    return rms(error) < _MOST_NOISE * rms(expected) and along < _MOST_DRIFT
+
+
 def _generic_losses(patch: Patch) -> Iterator[_Loss]:
     comparison, oracle = patch.evidence.comparison, patch.evidence.comparison.oracle
+    if oracle.function is not None:
+        yield from _losses_in_steps(patch)
     for dtype in _NARROW:
         yield _Loss(f"a {dtype.name} intermediate", round_to(patch.expected, dtype), reach=2)
         twice = round_to(patch.expected * np.sqrt(2), dtype) / np.sqrt(2)
@@ -126,19 +166,21 @@ def _truncated_terms(patch: Patch, terms: Terms) -> bool:
     return max(0.6, 4 * doubt) < slope < 2.5
 
 
-def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
-    """The kind and message of the loss of precision that gives errors as large as those in `box`."""
+def by_size(evidence: Evidence, box: Box) -> Sized | None:
+    """The loss of precision that gives errors as large as those in `box`."""
     comparison, terms = evidence.comparison, evidence.terms
     if not comparison.dtype.is_float or evidence.outcome.band is None or box.area < 8:
         return None
     patch = _sample(evidence, box)
     if terms is not None and terms.batches is not None:
         is_truncated = _truncated_terms(patch, terms)
-        return ("truncated", "the errors follow those of rounding each batch toward zero") if is_truncated else None
+        return (
+            Sized("truncated", "the errors follow those of rounding each batch toward zero") if is_truncated else None
+        )
     # In units of each element's own scale, so that large elements do not speak for all.
     limit = patch.of(evidence.matrix(evidence.outcome.band.limit))
     usable = patch.finite & (limit > 0)
-    if not (usable & patch.wrong).any():
+    if not (usable & patch.wrong).any() or (terms is None and not _is_like_noise(patch, usable)):
         return None
 
     def errors(values: Array) -> Array:
@@ -158,7 +200,7 @@ def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
         if not adds_error or not typical(replayed) or not typical(found):
             continue
         if rms(found - replayed) < 0.2 * rms(found):
-            fits.append((-1.0, loss.cause))
+            fits.append((-1.0, loss))
             continue
         ratio, peak = typical(found) / typical(replayed), np.abs(found).max() / np.abs(replayed).max()
         is_sized = 1 / _SIZE_MARGIN < ratio < _SIZE_MARGIN * loss.reach and peak < _PEAK_MARGIN * loss.reach
@@ -167,7 +209,8 @@ def by_size(evidence: Evidence, box: Box) -> tuple[str, str] | None:
         is_possible = terms is None or loss.grid is None or _has_few_bits(patch, terms, loss.grid)
         error = (patch.actual - patch.expected) * usable if terms else found
         if is_sized and is_possible and not _has_structure(patch, np.nan_to_num(error)):
-            fits.append((abs(np.log(ratio)), loss.cause))
-    return (
-        ("precision", f"the errors are as large as {min(fits, key=lambda fit: fit[0])[1]} would give") if fits else None
-    )
+            fits.append((abs(np.log(ratio)), loss))
+    if not fits:
+        return None
+    _, best = min(fits, key=lambda fit: fit[0])
+    return Sized("precision", f"the errors are as large as {best.cause} would give", best.place)

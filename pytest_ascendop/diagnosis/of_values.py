@@ -10,7 +10,11 @@ from ..tensors.arrays import PREFILL_BYTE, bits_of
 from ..tensors.dtypes import Array
 from ..tensors.rounding import round_to
 from .evidence import Evidence, Hypothesis, Patch, fit_ratio
+from .fitting import spanned
 from .terms import take
+
+_LEAST_DISTINCT = 4
+_DISTINCT_SAMPLE = 1024
 
 
 def _holds(truth: Array) -> Array:
@@ -30,6 +34,28 @@ def blanks(evidence: Evidence) -> list[Hypothesis]:
         _filled_with(evidence, 0, "all zero, as if never written", 1),
         Hypothesis("unwritten", message, lambda r, c: _holds(take(stored, r, c) == prefill), 1),
     ]
+
+
+def unchanged(evidence: Evidence) -> Iterator[tuple[str, Array]]:
+    """Whole rows, or whole columns, of wrong values that are still those of an input."""
+    comparison = evidence.comparison
+    wrong = evidence.outcome.wrong
+    for name, given in comparison.oracle.inputs.items():
+        if given.shape != wrong.shape or given.dtype != comparison.actual.dtype:
+            continue
+        is_same = bits_of(np.ascontiguousarray(given)) == bits_of(comparison.actual)
+        if not (is_same & wrong).any():
+            continue
+        columns = evidence.matrix(is_same).all(axis=0)
+        elements = wrong if is_same[wrong].all() else wrong & (is_same.all(axis=-1, keepdims=True) | columns)
+        # Where the whole output is an input, a step that was skipped says more.
+        is_skip = name != comparison.name and not _is_solid_part(is_same, elements)
+        if np.unique(comparison.values[elements][:_DISTINCT_SAMPLE]).size >= _LEAST_DISTINCT and not is_skip:
+            yield f"still the values of the input {name}", elements
+
+
+def _is_solid_part(is_same: Array, elements: Array) -> bool:
+    return bool(not is_same.all() and is_same[spanned(elements)].all())
 
 
 def non_finite(evidence: Evidence) -> Hypothesis:
@@ -54,7 +80,9 @@ def truncated(patch: Patch) -> Iterator[Hypothesis]:
         actual, expected = take(evidence.actual, rows, columns), take(evidence.expected, rows, columns)
         slack = evidence.slack(rows, columns)
         low, high = (round_to(expected + side * slack, dtype, "TRUNC") for side in (-1, 1))
-        return _holds((low <= actual) & (actual <= high) | ~np.isfinite(expected))
+        return _holds(
+            (low <= actual) & (actual <= high) | (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        )
 
     if dtype.is_float and evidence.outcome.band is not None and not evidence.is_batch_sum:
         yield Hypothesis("truncated", f"rounded toward zero to {dtype.name}, and not to nearest", misfit, 6)

@@ -118,7 +118,14 @@ class Prepared:
                 problem = f"declared {shape_text(spec.shape)}, but the reference gives {shape_text(shape)}"
                 raise AscendError(f"outputs.{name}.shape: {problem}", "reference")
         uncompared = frozenset(name for name, spec in self.case.outputs.items() if not spec.compare)
-        return Judge(oracle, self.rule, overflow_of(self.case.soc), self.output_rules, uncompared=uncompared)
+        return Judge(
+            oracle,
+            self.rule,
+            overflow_of(self.case.soc),
+            self.output_rules,
+            uncompared=uncompared,
+            root=self.case.root.absolute(),
+        )
 
 
 def _located(address: str, bases: Sequence[Path]) -> str:

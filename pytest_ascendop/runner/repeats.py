@@ -51,9 +51,10 @@ def _differences(judge: Judge, first: KernelRun, later: KernelRun, number: int) 
         if name in judge.oracle.undefined and name not in first.misfits:
             differs &= ~judge.oracle.undefined[name]
         if box := tightened(np.reshape(differs, (-1, before.shape[-1] if before.ndim else 1))):
+            axes = per_axis(box, before.shape)
             count = counted(int(np.count_nonzero(differs)), "element")
-            message = f"{place_text(box, before.shape)}: run {number} differs from run 1 in {count}"
-            yield Finding(name, "nondeterministic", per_axis(box, before.shape), message)
+            message = f"{place_text(axes, before.shape)}: run {number} differs from run 1 in {count}"
+            yield Finding(name, "nondeterministic", axes, message)
 
 
 def _left_over(before: KernelRun, between: Judged) -> Iterator[Finding]:
@@ -65,8 +66,9 @@ def _left_over(before: KernelRun, between: Judged) -> Iterator[Finding]:
         is_old = bits_of(comparison.actual) == bits_of(np.ascontiguousarray(before.outputs[name]))
         stale = is_old & between.judge.rule_for(name).apply(comparison).wrong
         if stale.mean() > _CHANCE_SHARE and (box := tightened(stale.reshape(-1, stale.shape[-1]))):
-            message = f"{place_text(box, values.shape)}: still the answer to the run before, on other inputs"
-            yield Finding(name, "unwritten", per_axis(box, values.shape), message)
+            axes = per_axis(box, values.shape)
+            message = f"{place_text(axes, values.shape)}: still the answer to the run before, on other inputs"
+            yield Finding(name, "unwritten", axes, message)
 
 
 def repeated(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class Judge:
     benchmark: Mapping[str, Array] | None = None
     """The second kernel's outputs. Without one, the float32 reference stands in."""
     explains: bool = True
+    root: Path = field(default_factory=Path.cwd)
+    """What the files that findings name are relative to."""
     uncompared: frozenset[str] = frozenset()
     allowance: Allowance = field(default_factory=Allowance)
     followed: Oracle | None = None
