@@ -62,3 +62,15 @@ def attention(heads, length, depth):
     shape = (heads, length, depth)
     inputs = _normal(q=shape, k=shape, v=shape)
     return _operator(golden, arithmetic, inputs, flash_attention(**inputs, scale=depth**-0.5))
+
+
+def layer_norm(rows, width):
+    def arithmetic(x, weight, shift):
+        centred = x - x.mean(-1, keepdim=True)
+        return centred * torch.rsqrt(centred.pow(2).mean(-1, keepdim=True) + 1e-5) * weight + shift
+
+    def golden(x: torch.Tensor, weight: torch.Tensor, shift: torch.Tensor):
+        return arithmetic(x.float(), weight.float(), shift.float()).to(x.dtype)
+
+    inputs = _normal(x=(rows, width), weight=(width,), shift=(width,))
+    return _operator(golden, arithmetic, inputs, golden(**inputs))

@@ -126,6 +126,27 @@ def engine():
     yield _torch_row("verify, bfloat16 flash attention 8×1024×128", llm_operators.attention(8, 1024, 128), "≤ 25")
 
 
+def _cause_row(work, operator, wrong):
+    verdicts = []
+    ours = best(lambda: verdicts.append(verify(operator.golden, operator.inputs, wrong)), 1)
+    assert verdicts[0].findings[0].line, verdicts[0].message
+    return work, "one float64 run", ours, best(operator.in_float64), "≤ 60"
+
+
+def causes():
+    import llm_operators
+    import torch
+
+    torch.set_num_threads(THREADS)
+    attention = llm_operators.attention(8, 1024, 128)
+    wrong = llm_operators.flash_attention(**attention.inputs, scale=0.125)
+    yield _cause_row("A wrong scale and its line, flash attention 8×1024×128", attention, wrong)
+    norm = llm_operators.layer_norm(2500, 4000)
+    x, weight, shift = (tensor.float() for tensor in norm.inputs.values())
+    wrong = torch.nn.functional.layer_norm(x, [4000], weight, shift, eps=0.1).bfloat16()
+    yield _cause_row("A wrong epsilon and its line, layer norm of 10M", norm, wrong)
+
+
 def diagnosis():
     inputs, bare = operands(4096, 1024, 4096)
     right = bare()
@@ -188,7 +209,7 @@ def parallel():
     yield "24 heavy cases, serial", "-n 2", serial, shared, "≥ 1.6"
 
 
-ALL = (quantised, verdict, undeclared, engine, diagnosis, emulator, small, scaling, parallel)
+ALL = (quantised, verdict, undeclared, engine, causes, diagnosis, emulator, small, scaling, parallel)
 BENCHMARKS = {each.__name__: each for each in ALL}
 
 if __name__ == "__main__":

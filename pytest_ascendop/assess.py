@@ -106,6 +106,8 @@ def _diagnosed(judged: _Judged, evidence: Evidence, rule: Rule, root: Path, *, i
     diagnosis = diagnose(evidence, root, is_real=is_real)
     kinds = {finding.kind for finding in diagnosis.findings}
     notes = list(judged.notes)
+    if kinds <= {"unexplained", "precision"}:
+        notes += evidence.outcome.hints
     if rule.name == "float_limit" and (looser := _setting_that_passes(evidence, rule, kinds)):
         notes.append(f"{comparison.name} passes the rule {looser}; set that only if the kernel is meant to work so")
         if rounded := next((x for x in diagnosis.findings if x.line and "is rounded to" in x.message), None):

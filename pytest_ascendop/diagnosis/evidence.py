@@ -59,6 +59,10 @@ class Evidence:
         return terms_of(self.comparison.oracle.structure, self.expected)
 
     @property
+    def has_edits(self) -> bool:
+        return self.terms is None and self.comparison.oracle.function is not None
+
+    @property
     def is_batch_sum(self) -> bool:
         return self.terms is not None and self.terms.batches is not None
 

@@ -55,6 +55,7 @@ class Cause:
     """The line of the reference that it concerns."""
     elements: Array | None = field(default=None, compare=False)
     """The wrong elements that it explains, where they are not all of those in the box."""
+    is_everywhere: bool = False
 
 
 def _patch(evidence: Evidence, open_: Array, box: Box, pick: Callable[[Array, int], Array], side: int) -> Patch:
@@ -123,15 +124,25 @@ def _edit_text(explained: Explained) -> str:
     return edit.message + (f" (or, as well, {'; '.join(others[:_OTHERS_NAMED])})" if others else "")
 
 
-def _by_steps(search: _Investigation) -> None:
-    """The causes that any reference can have. A matmul has its own, which need no replay of the whole."""
-    comparison = search.evidence.comparison
-    shape = comparison.actual.shape
+def _take_unchanged(search: _Investigation, whole: Box) -> None:
+    """Only if that is all that is left: a few values of an output equal an input's by chance."""
     for message, elements in of_values.unchanged(search.evidence):
-        search.take("unchanged", message, elements)
-    if search.evidence.terms is None and comparison.oracle.function is not None and search.open.any():
-        for explained in by_edits(search.evidence, search.open.reshape(shape).copy()):
-            search.take(explained.edit.kind, _edit_text(explained), explained.elements, explained.edit.place)
+        left = search.open & ~search.evidence.matrix(elements)
+        if np.count_nonzero(left) < (1 - _SOLID_SHARE) * np.count_nonzero(search.open):
+            search.take(Cause("unchanged", message, whole), elements)
+
+
+def _by_steps(search: _Investigation, whole: Box) -> None:
+    """The causes that any reference can have. A matmul has its own, which need no replay of the whole."""
+    _take_unchanged(search, whole)
+    if not search.evidence.has_edits or not search.open.any():
+        return
+    for found in by_edits(search.evidence, search.open.reshape(search.evidence.comparison.actual.shape).copy()):
+        is_everywhere = found.is_everywhere and found.edit.kind != "misplaced"
+        search.take(
+            Cause(found.edit.kind, _edit_text(found), whole, found.edit.place, None, is_everywhere), found.elements
+        )
+    _take_unchanged(search, whole)
 
 
 def _with_line(evidence: Evidence, cause: Cause) -> Cause:
@@ -218,11 +229,11 @@ class _Investigation:
         self.open &= ~claimed
         return True
 
-    def take(self, kind: str, message: str, elements: Array, place: Place | None = None) -> None:
-        """Records one cause for elements in the output's own shape."""
+    def take(self, cause: Cause, elements: Array) -> None:
+        """Records one cause, with its box made to fit `elements`, which have the output's own shape."""
         claimed = self.evidence.matrix(elements) & self.open
         if box := tightened(claimed):
-            self.causes.append(Cause(kind, message, box, place, claimed))
+            self.causes.append(replace(cause, box=box, elements=claimed))
             self.open &= ~claimed
 
     def peel(self) -> None:
@@ -253,7 +264,7 @@ def explain(evidence: Evidence) -> list[Cause]:
     # A batch sum's bound is so wide that a slight scaling would reproduce its truncated terms.
     if evidence.is_batch_sum and search.open.any():
         search.claim_by_size(whole)
-    _by_steps(search)
+    _by_steps(search, whole)
     if not search.open.any():
         return search.causes
     # One cause for everything goes first: a wrong pitch, say, also leaves a part of the output unwritten.

@@ -36,7 +36,7 @@ def _axes(evidence: Evidence, cause: Cause) -> list[list[int]]:
         (stop - start >= size - _EDGE and size > _EDGE * 4) or stop - start == size
         for (start, stop), size in zip(axes, shape, strict=True)
     )
-    return [[0, size] for size in shape] if cause.elements is not None and is_nearly_whole else axes
+    return [[0, size] for size in shape] if cause.is_everywhere and is_nearly_whole else axes
 
 
 def _file_of(cause: Cause, root: Path) -> str | None:

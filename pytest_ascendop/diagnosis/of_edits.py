@@ -13,7 +13,7 @@ from ..tensors.dtypes import Array
 from ..tensors.rounding import widen
 from ..trace import edits_of_places, edits_of_terms, edits_of_values
 from ..trace.editing import Dial, Edit, Editor, on_result, work_of
-from ..trace.edits import proposed
+from ..trace.edits import in_pairs, proposed
 from ..verdict.oracle import Oracle
 from .evidence import Evidence
 from .fitting import Failure, Fit, are_tied
@@ -53,6 +53,8 @@ class Explained:
     elements: Array
     others: tuple[Edit, ...]
     """They fit as well."""
+    is_everywhere: bool
+    """It gives the whole output, the right elements too."""
 
 
 def editor_of(oracle: Oracle, name: str) -> Editor:
@@ -85,7 +87,7 @@ class _Search:
 
     def _fitted(self, dial: Dial) -> float | None:
         """Gauss-Newton, with each slope taken from the last two points."""
-        before = dial.start if abs(dial.start) < 1e4 or "fill" not in dial.at(0).message else 0.0
+        before = dial.guess
         value = before * 1.02 if before else 0.02
         previous = self._residual(dial, before)
         if previous is None:
@@ -112,6 +114,8 @@ class _Search:
         return value
 
     def turned(self, dial: Dial, constants: list[float]) -> Iterator[Candidate]:
+        if dial.guess != dial.start:
+            yield from self.tried([dial.at(dial.guess)], Plainness.SLIP)
         value = self._fitted(dial)
         fitted = [] if value is None else list(self.tried([dial.at(value)], Plainness.FITTED_NUMBER, 1))
         if value is None or not fitted:
@@ -126,12 +130,12 @@ class _Search:
     def everything(self, result: Array | None) -> Iterator[Candidate]:
         editor = self.editor
         yield from self.tried(proposed(editor), Plainness.SLIP)
+        yield from self.tried(in_pairs(editor), Plainness.SLIP)
         dials = list(edits_of_values.dials(editor))
         constants = [dial.start for dial in dials if math.isfinite(dial.start)]
         for dial in dials:
             yield from self.turned(dial, constants)
         yield from self.tried(edits_of_places.misplaced_operands(editor), Plainness.ELSEWHERE)
-        yield from self.tried(edits_of_places.zeroed_inputs(editor), Plainness.ROUND_NUMBER)
         if result is not None:
             yield from self.tried(edits_of_places.overwritten_operands(editor, result), Plainness.ELSEWHERE)
         yield from self.tried(proposed(editor, edits_of_values.narrowings), Plainness.NARROW_STEP)
@@ -180,7 +184,9 @@ def _is_whole(number: float) -> bool:
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:
     """Those that tie with the best come first, by plainness."""
     best = min(candidates, key=lambda candidate: candidate.fit.squares).fit
-    return sorted(candidates, key=lambda x: (0, x.plainness) if are_tied(x.fit, best) else (1, x.fit.squares))
+    return sorted(
+        candidates, key=lambda x: (0, x.plainness, len(x.edit.targets)) if are_tied(x.fit, best) else (1, x.fit.squares)
+    )
 
 
 def _as_scale(edit: Edit, failure: Failure, predicted: Array) -> Edit:
@@ -199,9 +205,17 @@ def _confirmed(editor: Editor, failure: Failure, candidates: list[Candidate]) ->
         elements = None if predicted is None else failure.reproduced(predicted)
         if predicted is None or elements is None or not elements.any():
             continue
+        is_everywhere = elements is failure.wrong
+        # One row that was only moved may match by chance, among so many readings.
+        if (
+            candidate.edit.kind == "misplaced"
+            and not is_everywhere
+            and np.count_nonzero(elements.any(axis=-1)) < 2 <= elements.ndim
+        ):
+            continue
         rivals = (x for x in ranked if x is not candidate and x.plainness <= Plainness.NARROW_STEP)
         others = tuple(x.edit for x in rivals if are_tied(x.fit, candidate.fit))
-        return Explained(_as_scale(candidate.edit, failure, predicted), elements, others)
+        return Explained(_as_scale(candidate.edit, failure, predicted), elements, others, is_everywhere)
     return None
 
 

@@ -39,6 +39,8 @@ class _Loss:
     reach: float = 1.0
     """How many times larger than these values' errors the real ones may be."""
     place: Place | None = None
+    is_only_place: bool = False
+    """A size cannot tell two steps apart."""
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,11 @@ def _losses_in_steps(patch: Patch) -> Iterator[_Loss]:
     edits = list(proposed(editor, by_size_alone))
     if len(edits) * work_of(editor.trace.steps) > LEAST_BUDGET:
         return
-    # A size cannot tell two such steps apart.
     is_alone = len({edit.place and edit.place.line for edit in edits}) == 1
     for edit in edits:
         if outputs := editor.outputs(edit):
             values = patch.of(patch.evidence.matrix(widen(outputs[comparison.name])))
-            yield _Loss(edit.message, values, place=edit.place if is_alone else None)
+            yield _Loss(edit.message, values, place=edit.place, is_only_place=is_alone)
 
 
 def _is_like_noise(patch: Patch, usable: Array) -> bool:
@@ -212,5 +213,9 @@ def by_size(evidence: Evidence, box: Box) -> Sized | None:
             fits.append((abs(np.log(ratio)), loss))
     if not fits:
         return None
-    _, best = min(fits, key=lambda fit: fit[0])
-    return Sized("precision", f"the errors are as large as {best.cause} would give", best.place)
+    distance, best = min(fits, key=lambda fit: fit[0])
+    return Sized(
+        "precision",
+        f"the errors are as large as {best.cause} would give",
+        best.place if distance < 0 or best.is_only_place else None,
+    )

@@ -118,6 +118,9 @@ def activation(patch: Patch) -> Iterator[Hypothesis]:
 
 def scaled(patch: Patch) -> Iterator[Hypothesis]:
     evidence, usable = patch.evidence, patch.finite
+    # Any fault in a norm scales each row, or each column. That is its symptom, and no cause.
+    if evidence.has_edits and not patch.is_spread:
+        return
     if np.unique(patch.expected[usable & patch.wrong]).size < 3:
         return
     # Errors of a few tolerances and one sign, as a slightly wrong formula gives, fit some ratio or other.

@@ -42,10 +42,12 @@ class Edit:
     """Of the finding that it gives."""
     message: str
     place: Place | None
-    targets: tuple[tuple[Site, int], ...]
-    change: Change
+    targets: tuple[tuple[Site, int], ...] = ()
+    change: Change = lambda step, position: step
     repeats: slice = field(default_factory=lambda: slice(None))
     """Which of a loop's repeats are changed."""
+    misreads: tuple[str, Callable[[Array], Array]] | None = None
+    """An input, and what every step gets in its place."""
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -58,6 +60,8 @@ class Dial:
 
     start: float
     at: Callable[[float], Edit]
+    guess: float
+    """Where a fit starts."""
 
 
 def calling(function: Callable[..., Any]) -> Change:
@@ -126,6 +130,11 @@ class Editor:
                 origins.update({x: origins[step.reads[0]] for x in step.writes if x not in self.trace.rewritten})
         return origins
 
+    def first_use(self, name: str) -> Place | None:
+        """Where an input is first more than copied."""
+        uses = (x for x in self.trace.steps if x.name != "cast" and name in map(self.origins.get, x.reads))
+        return next((step.place for step in uses), None)
+
     @cached_property
     def _kept(self) -> Mapping[Step, Results]:
         kept: dict[Step, Results] = {}
@@ -154,10 +163,16 @@ class Editor:
         for site, position in edit.targets:
             for step in self.sites.get(site, [])[edit.repeats]:
                 changed[step] = edit.change(changed.get(step, step), position)
-        if not changed:
+        inputs = {}
+        readers = set(changed.values())
+        if edit.misreads:
+            name, reading = edit.misreads
+            inputs[name] = reading(self.trace.inputs[name])
+            readers = {step for step in self.trace.steps if any(buffer.input == name for buffer in step.reads)}
+        if not readers:
             return None
         edited = replace(self.trace, steps=tuple(changed.get(step, step) for step in self.trace.steps))
-        reached = {*changed.values(), *edited.downstream(set(changed.values()))}
+        reached = {*readers, *edited.downstream(readers)}
         edited = replace(edited, steps=self._needed(edited.steps, reached))
         self.spent += work_of(step for step in edited.steps if step in reached or step not in self._kept)
 
@@ -167,13 +182,9 @@ class Editor:
             return self._kept[step] if step in self._kept else plainly(step, operands)
 
         try:
-            return replay(edited, perform)
+            return replay(edited, perform, inputs)
         except ReplayError:
             return None
-
-
-def edited_outputs(trace: Trace, edit: Edit) -> dict[str, Array] | None:
-    return Editor(trace).outputs(edit)
 
 
 def shifted(values: Array, by: int, axis: int = -1, *, with_zeros: bool = False) -> Array:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 from . import edits_of_places, edits_of_terms, edits_of_values
 from .editing import Edit, Editor, Site
@@ -19,17 +21,24 @@ EDITS: dict[Kind, tuple[Proposer, ...]] = {
         edits_of_places.off_by_one,
         edits_of_places.ignored_indices,
         edits_of_places.head_mappings,
+        edits_of_places.other_diagonals,
+        edits_of_places.other_paddings,
     ),
     Kind.POINTWISE: (
-        edits_of_values.skips,
         edits_of_values.truncations,
+        edits_of_values.skips,
         edits_of_values.siblings,
         edits_of_places.off_by_one,
     ),
     Kind.REDUCTION: (edits_of_terms.lost_terms, edits_of_terms.counted_padding, edits_of_terms.scans),
-    Kind.CONTRACTION: (edits_of_terms.lost_terms,),
+    Kind.CONTRACTION: (edits_of_terms.lost_terms, edits_of_terms.lost_updates),
     Kind.CHOICE: (edits_of_terms.lost_terms, edits_of_terms.counted_padding),
-    Kind.SCATTER_ADD: (edits_of_terms.overwriting, edits_of_places.off_by_one, edits_of_places.ignored_indices),
+    Kind.SCATTER_ADD: (
+        edits_of_terms.overwriting,
+        edits_of_terms.lost_updates,
+        edits_of_places.off_by_one,
+        edits_of_places.ignored_indices,
+    ),
     Kind.OPAQUE: (edits_of_values.skips,),
 }
 """Where two edits reproduce an output equally well, the earlier in the trace, and then in a row, is named."""
@@ -44,6 +53,17 @@ def proposed(editor: Editor, *proposers: Proposer) -> Iterator[Edit]:
             # Skipping a copy changes nothing.
             if proposer is not edits_of_values.skips or step.name != "cast":
                 yield from proposer(editor, site, step)
+
+
+def in_pairs(editor: Editor) -> Iterator[Edit]:
+    """One slip in two places, as when keys and values share a mapping, or two tables an index."""
+    alike: dict[str, list[Edit]] = {}
+    for edit in proposed(editor, edits_of_places.off_by_one, edits_of_places.head_mappings):
+        alike.setdefault(edit.message, []).append(edit)
+    for edits in alike.values():
+        for first, second in pairwise(edits):
+            if first.targets[0][0].name == second.targets[0][0].name and first.targets != second.targets:
+                yield replace(first, targets=first.targets + second.targets)
 
 
 def mutants(trace: Trace) -> list[Edit]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..model import Shape
 from ..tensors.arrays import ceil_to
 from ..tensors.dtypes import Array
 from .editing import Change, Edit, Editor, Site, calling, on_operand, on_result, shifted
+from .edits_of_terms import BLOCK_WIDTHS
 from .flow import Flow
 from .kinds import COMPARISONS, Kind
 from .replay import computed
@@ -33,6 +36,33 @@ def _nearby_index(by: int) -> Callable[[Array], Array]:
     return lambda indices: np.clip(indices + by, min(indices.min(), 0), indices.max())
 
 
+def _wrapped_index(indices: Array, by: int) -> Array:
+    return np.asarray((indices + by) % (indices.max() + 1))
+
+
+def other_diagonals(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
+    corner = {"triu": 1, "tril": 0}.get(step.name)
+    if corner is not None and len(step.operands) > 1 and step.operands[1] not in (corner - 1, corner, corner + 1):
+        message = "the mask's diagonal starts at the top left corner"
+        yield Edit("step", message, step.place, ((site, 1),), on_operand(lambda _: corner))
+
+
+def other_paddings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
+    def repeating_edge(step: Step, position: int, operands: list[Any]) -> Any:
+        numbered = np.arange(1.0, operands[0].size + 1).reshape(operands[0].shape)
+        sources = computed(step, [numbered, *operands[1:]])[0]
+        corner = np.unravel_index(int((sources == 1).argmax()), sources.shape)
+        sides = zip(corner, operands[0].shape, sources.shape, strict=True)
+        return np.pad(operands[0], [(start, whole - size - start) for start, size, whole in sides], mode="edge")
+
+    if step.name in ("pad", "constant_pad_nd"):
+        target = ((site, 0),)
+        yield Edit("step", "the padding repeats the edge", step.place, target, calling(repeating_edge))
+        for by in (1, -1, 2, -2):
+            message = f"the padding on the left is {abs(by)} {'shorter' if by > 0 else 'longer'}"
+            yield Edit("step", message, step.place, target, on_result(partial(shifted, by=by, with_zeros=True)))
+
+
 def off_by_one(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     for by, side in _SIDES.items():
 
@@ -52,7 +82,9 @@ def off_by_one(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
             if step.name in _INDEXING and position and _is_integers(operand):
                 message = f"the index is {_OFF_BY_ONE[by]}"
                 yield Edit("step", message, step.place, target, on_operand(_nearby_index(by)))
-                yield Edit("step", message, step.place, target, on_operand(plus))
+                yield Edit("step", f"{message}, at the end too", step.place, target, on_operand(plus))
+                wrapping = on_operand(partial(_wrapped_index, by=by))
+                yield Edit("step", f"{message}, and wraps round", step.place, target, wrapping)
             elif step.kind in (Kind.POINTWISE, Kind.MOVE) and _is_integers(operand) and step.writes[0].is_float:
                 name = editor.origins.get(operand.buffer, "the integer operand")  # type: ignore[union-attr]
                 yield Edit("step", f"{name} is {_OFF_BY_ONE[by]}", step.place, target, on_operand(plus))
@@ -100,17 +132,34 @@ def head_mappings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
             yield Edit("misplaced", message, step.place, target, change)
 
 
-def _along_axes(name: str, view: View) -> Iterator[tuple[str, Change]]:
-    for axis, size in enumerate(view.shape):
-        if size < 2 or not view.strides[axis]:
-            continue
+def _along_axes(name: str, shape: Shape) -> Iterator[tuple[str, Callable[[Array], Array]]]:
+    for axis in (axis for axis, size in enumerate(shape) if size > 1):
         where = f"along axis {axis} of {name}"
-        readings: dict[str, Callable[..., Array]] = {
-            f"the first entry {where} is used for all": lambda x, axis=axis: x.take([0] * x.shape[axis], axis),
-            f"the entry before is used, {where}": lambda x, axis=axis: np.roll(x, 1, axis),
-            f"the entry after is used, {where}": lambda x, axis=axis: np.roll(x, -1, axis),
-        }
-        yield from ((message, on_operand(reading)) for message, reading in readings.items())
+        yield f"the first entry {where} is used for all", partial(_wrapping, axis=axis, period=1)
+        yield f"the entry before is used, {where}", partial(np.roll, shift=1, axis=axis)
+        yield f"the entry after is used, {where}", partial(np.roll, shift=-1, axis=axis)
+
+
+def _wrapping(values: Array, axis: int, period: int) -> Array:
+    return values.take(np.arange(values.shape[axis]) % period, axis)
+
+
+def _whole_readings(name: str, shape: Shape) -> Iterator[tuple[str, str, Callable[[Array], Array]]]:
+    yield from (("misplaced", *reading) for reading in _along_axes(name, shape))
+    if shape and shape[-1] > 1:
+        yield "misplaced", f"the last axis of {name} is read backward", partial(np.flip, axis=-1)
+    if len(shape) > 1 and shape[-1] == shape[-2] > 1:
+        yield "layout", f"input {name} is read as transposed", partial(np.swapaxes, axis1=-1, axis2=-2)
+    for width in (width for width in BLOCK_WIDTHS if len(shape) == 1 and width < shape[0]):
+        message = f"the first {width} values of {name} are used for every block: the offset is not advanced"
+        yield "misplaced", message, partial(_wrapping, axis=0, period=width)
+    yield "step", f"the input {name} is read as zeros", np.zeros_like
+
+
+def misread_inputs(editor: Editor) -> Iterator[Edit]:
+    for name in filter(None, (buffer.input for buffer in editor.trace.buffers)):
+        for kind, message, reading in _whole_readings(name, editor.trace.inputs[name].shape):
+            yield Edit(kind, message, editor.first_use(name), misreads=(name, reading))
 
 
 def _at_offset(offset: Callable[[View], int]) -> Change:
@@ -176,20 +225,12 @@ def misplaced_operands(editor: Editor) -> Iterator[Edit]:
                 if is_partner:
                     both = _at_offset(lambda x, total=view.offset + other.offset: total - x.offset)  # type: ignore[misc]
                     yield Edit("step", f"the two parts of {name} are swapped", sliced_at, targets + uses[other], both)
-        for group in [targets, *([(one,) for one in targets] if len(targets) > 1 else [])]:
-            for message, change in _along_axes(name, view):
-                yield Edit("misplaced", message, group[0][0].place, group, change)
-
-
-def zeroed_inputs(editor: Editor) -> Iterator[Edit]:
-    for buffer in (buffer for buffer in editor.trace.buffers if buffer.input and buffer not in editor.trace.rewritten):
-        targets = tuple(
-            (site, position)
-            for site, (step, *_) in editor.sites.items()
-            for position, view in enumerate(step.operands)
-            if isinstance(view, View) and view.buffer is buffer
-        )
-        yield Edit("step", f"the input {buffer.input} is read as zeros", None, targets, on_operand(np.zeros_like))
+        # An input that has one use is misread as a whole.
+        is_covered = len(targets) == 1 and name in editor.trace.inputs and view.size == view.buffer.size
+        for group in [] if is_covered else [targets, *([(one,) for one in targets] if len(targets) > 1 else [])]:
+            for message, reading in _along_axes(name, view.shape):
+                yield Edit("misplaced", message, group[0][0].place, group, on_operand(reading))
+    yield from misread_inputs(editor)
 
 
 def overwritten_operands(editor: Editor, result: Array) -> Iterator[Edit]:

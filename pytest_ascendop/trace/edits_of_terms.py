@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..tensors.arrays import ceil_to
-from ..tensors.dtypes import FLOAT32, DType
+from ..tensors.dtypes import FLOAT32, Array, DType
+from ..tensors.rounding import round_to
 from .editing import Change, Edit, Editor, Site, calling, on_operand, on_result
 from .flow import NARROW
 from .kinds import Rounding
@@ -21,7 +23,7 @@ from .steps import Step, View
 BLOCK_WIDTHS = (8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 _MOST_BLOCKS = 8
 _IDENTITIES = {"sum": 0.0, "matmul": 0.0, "amax": -np.inf, "amin": np.inf, "argmax": -np.inf, "topk": -np.inf}
-_LANES = (1, 32)
+_LANES = (1, 4, 32)
 _RECIPROCAL_ERROR = 2.0**-9
 """Recordings of the vector unit's Reciprocal show up to 6 float16 ulps, and half of that is typical."""
 
@@ -55,6 +57,8 @@ def _gaps(length: int) -> dict[tuple[int, int], str]:
     gaps[length - 1, length] = f"the last of {length} terms is missing"
     gaps[0, 1] = f"the first of {length} terms is missing"
     for width in widths:
+        last = (length - 1) // width * width
+        gaps[0, last] = f"only the last {length - last} of {length} terms are kept: each block overwrites the sum"
         blocks = range(0, length - width, width)
         for start in blocks if len(blocks) < _MOST_BLOCKS else blocks[:2]:
             gaps[start, start + width] = f"terms {start}–{start + width - 1} of {length} are missing"
@@ -71,6 +75,22 @@ def lost_terms(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
         if len(alike) > 1 and site == alike[0] and gap[1] == length:
             targets = tuple((other, 0) for other in alike)
             yield Edit("missing_terms", f"{message}, from each sum over them", step.place, targets, _losing(*gap))
+
+
+def lost_updates(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
+    """A convolution's taps, or a scatter's updates."""
+    floats = [at for at, x in enumerate(step.operands) if at and isinstance(x, View) and x.buffer.is_float and x.shape]
+    if step.name == "matmul" or not floats:
+        return
+    axis = -1 if step.name == "convolution" else 0
+
+    def losing(gap: tuple[int, int], values: Array) -> Array:
+        kept = values.copy()
+        np.moveaxis(kept, axis, 0)[slice(*gap)] = 0
+        return kept
+
+    for gap, message in _gaps(step.operands[floats[0]].shape[axis]).items():  # type: ignore[union-attr]
+        yield Edit("missing_terms", message, step.place, ((site, floats[0]),), on_operand(partial(losing, gap)))
 
 
 def counted_padding(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
@@ -139,8 +159,15 @@ def overwriting(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     def change(step: Step, position: int) -> Step:
         return replace(step, call=step.overwriting or step.call)
 
+    def racing(step: Step, position: int, operands: list[Any]) -> Any:
+        last = computed(change(step, position), [np.zeros_like(operands[0]), *operands[1:]])[0]
+        return operands[0] + last
+
     if step.overwriting:
         yield Edit("step", "it overwrites, and does not accumulate", step.place, ((site, 0),), change)
+        yield Edit(
+            "step", "of the updates to one place, only the last is added", step.place, ((site, 0),), calling(racing)
+        )
 
 
 def _in_narrow_lanes(dtype: DType, width: int) -> Change:
@@ -157,6 +184,13 @@ def _in_narrow_lanes(dtype: DType, width: int) -> Change:
     return calling(call)
 
 
+def _narrow_scan(dtype: DType, step: Step, position: int, operands: list[Any]) -> Any:
+    totals = np.moveaxis(operands[0], step.axes[0], 0).copy()
+    for place in range(len(totals)):
+        totals[place] = round_to(np.asarray(totals[place] + (totals[place - 1] if place else 0)), dtype)
+    return np.moveaxis(totals, 0, step.axes[0])
+
+
 def by_size_alone(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     """Errors that depend on a kernel's order or its hardware, so that only their size can be reproduced."""
     target = ((site, 0),)
@@ -164,6 +198,9 @@ def by_size_alone(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
         for name, dtype in NARROW.items():
             for width in (width for width in _LANES if width < length_of(step)):
                 yield Edit("precision", f"a {name} accumulator", step.place, target, _in_narrow_lanes(dtype, width))
+    if step.name == "cumsum" and step.writes[0].is_float and step.axes:
+        for name, dtype in NARROW.items():
+            yield Edit("precision", f"a {name} accumulator", step.place, target, calling(partial(_narrow_scan, dtype)))
     if step.rounding is Rounding.QUOTIENT or step.name in ("rsqrt", "sigmoid"):
 
         def roughly(values: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from .steps import Step, View
 _NOUNS = {"add": "the addition", "sub": "the subtraction", "mul": "the multiplication", "div": "the division"}
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**"}
 _FILLING = ("masked_fill", "where", "constant_pad_nd", "fill")
+_MASKING = 1e3
+"""A fill value past this stands for infinity, and the output does not follow it."""
 _GELU_GAIN = math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
 _QUICK_GELU = 1.702
@@ -59,12 +62,20 @@ _SIBLINGS: dict[str, dict[str, Callable[..., Any]]] = {
         "it is tanh, and not sigmoid": np.tanh,
         "the sigmoid's argument has the other sign": lambda x: _sigmoid(-x),
         "it is GELU's tanh form, and not SiLU": lambda x: (1 + _erf_by_tanh(x / _ROOT_2)) / 2,
+        "the sigmoid's argument is 1.702 times larger, as in the quick GELU": lambda x: _sigmoid(_QUICK_GELU * x),
+        "the gate is always open: the activation is not applied": np.ones_like,
         "it is a step, as in ReLU, and not a sigmoid": lambda x: (x > 0) * 1.0,
     },
-    "tanh": {"it is GELU's erf form, and not its tanh form": _erf_for_tanh, "it is sigmoid, and not tanh": _sigmoid},
+    "tanh": {
+        "it is GELU's erf form, and not its tanh form": _erf_for_tanh,
+        "it is sigmoid, and not tanh": _sigmoid,
+        "it is 1: a GELU is not applied": np.ones_like,
+    },
     "erf": {
         "it is GELU's tanh form, and not its erf form": _erf_by_tanh,
         "it is the quick GELU, x·sigmoid(1.702x)": lambda z: 2 * _sigmoid(_QUICK_GELU * _ROOT_2 * z) - 1,
+        "the activation is not applied": np.ones_like,
+        "it is ReLU, and not GELU": np.sign,
         "it is SiLU, and not GELU": lambda z: 2 * _sigmoid(_ROOT_2 * z) - 1,
     },
     "maximum": {"it is the minimum, and not the maximum": np.minimum},
@@ -138,6 +149,12 @@ def skips(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
 def siblings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     for message, function in _SIBLINGS.get(step.name, {}).items():
         yield Edit("step", message, step.place, ((site, 0),), instead(function))
+    for position, operand in enumerate(step.operands):
+        name = editor.origins.get(operand.buffer) if isinstance(operand, View) else None
+        if step.name == "mul" and name and operand.size < step.results[0].size:  # type: ignore[union-attr]
+            yield Edit(
+                "step", f"it multiplies by 1 + {name}", step.place, ((site, position),), on_operand(lambda x: 1 + x)
+            )
     if step.name in ("sqrt", "rsqrt"):
         yield from _epsilon_outside(editor, site, step)
 
@@ -194,7 +211,7 @@ def _constant_dial(start: float, targets: list[tuple[Site, int]]) -> Dial:
         message = f"{noun} is {number_text(value)}{where}, and not {number_text(start)}"
         return Edit("step", message, targets[0][0].place, tuple(targets), on_operand(lambda _: value))
 
-    return Dial(start, at)
+    return Dial(start, at, 0.0 if noun == "the fill value" and abs(start) > _MASKING else start)
 
 
 def _padding_dial(site: Site) -> Dial:
@@ -205,7 +222,15 @@ def _padding_dial(site: Site) -> Dial:
 
         return Edit("step", f"the padding is {number_text(value)}", site.place, ((site, 0),), calling(pad))
 
-    return Dial(0.0, at)
+    return Dial(0.0, at, 0.0)
+
+
+def _bias_dial(site: Site, position: int) -> Dial:
+    def at(value: float) -> Edit:
+        message = f"the bias is added {number_text(value)} times, not once"
+        return Edit("bias", message, site.place, ((site, position),), on_operand(lambda bias: bias * value))
+
+    return Dial(1.0, at, 1.0)
 
 
 def dials(editor: Editor) -> Iterator[Dial]:
@@ -214,8 +239,9 @@ def dials(editor: Editor) -> Iterator[Dial]:
     for site, steps in editor.sites.items():
         if site.name == "pad":
             yield _padding_dial(site)
+        yield from (_bias_dial(site, at) for at in range(len(steps[0].operands)) if _is_bias(editor, steps[0], at))
         for position, value in _numbers(steps[0]):
-            if site.name not in COMPARISONS and isinstance(value, (int, float)):
+            if site.name not in COMPARISONS and isinstance(value, Real):
                 uses.setdefault(float(value), []).append((site, position))
                 yield _constant_dial(float(value), [(site, position)])
     yield from (_constant_dial(value, targets) for value, targets in uses.items() if len(targets) > 1)

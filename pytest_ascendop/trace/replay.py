@@ -109,7 +109,7 @@ def replay(
             try:
                 for view, result in zip(step.results, perform(step, operands), strict=True):
                     memory.write(step, view, result)
-            except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
                 raise ReplayError(f"{step.name}: {error}") from error
             for buffer in trace.finished_with[step]:
                 memory.held.pop(buffer, None)

@@ -71,6 +71,7 @@ def wide_array(tensor: Any) -> Array:
 
 
 def _tensor(operand: Any) -> Any:
+    operand = np.asarray(operand) if isinstance(operand, np.generic) else operand
     if not isinstance(operand, np.ndarray):
         return operand
     is_usable = operand.flags.writeable and min(operand.strides, default=0) >= 0

@@ -90,7 +90,7 @@ def _from_floats(comparison: Comparison, precision: Precision) -> Outcome:
         excused |= _seen_in_a_run(comparison, spread)
         outcome = _allowing(comparison, excused)
     notes = list(looser_notes(comparison.oracle, comparison.name))
-    if count := int(np.count_nonzero(excused & (comparison.error > 0))):
+    if outcome.passed and (count := int(np.count_nonzero(excused & (comparison.error > 0)))):
         what = f"{share(count, excused.size)} of {comparison.name} differ from the reference"
         notes.append(f"{what}, but lie on a rounding step or a tie; the rule exact would refuse them")
     return replace(outcome, notes=tuple(notes))

@@ -32,6 +32,8 @@ class Outcome:
     skipped: int = 0
     rmse_floor: float = 0.0
     notes: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+    """What the limit could not allow for, in case that is why the output failed."""
     drift: Drift | None = None
     """Set where that is the reason."""
 

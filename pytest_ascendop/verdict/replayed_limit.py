@@ -28,6 +28,8 @@ STAGES = ((4, 30), (6, 10), (8, 5), (16, 2), (64, 1))
 """A number of noisy runs, and how many times its limit an error must be for more runs to be pointless."""
 
 _LIMIT_PER_DEVIATION = DEVIATIONS / Precision.factor
+_WIDESPREAD = 0.02
+"""Four runs underrate about one element in a thousand. This share of a large output is past chance."""
 _SENSITIVITY_RUNS = 16
 _SENSITIVITY_STEP = 2.0**-30
 _JUMP_RESPONSE = 2.0**20
@@ -126,7 +128,8 @@ def _by_stages(comparison: Comparison, least: Band, precision: Precision) -> Out
         outcome = check(comparison, _measured(least, spread, comparison.name), precision)
         if not outcome.passed and (band := _with_other_sides(comparison, least, spread, outcome)):
             outcome = check(comparison, band, precision)
-        if outcome.passed or (outcome.limit_used > hopeless and not spread.has_rare_turns):
+        is_widespread = not comparison.oracle.is_small and outcome.drift is None and outcome.wrong.mean() > _WIDESPREAD
+        if outcome.passed or ((outcome.limit_used > hopeless or is_widespread) and not spread.has_rare_turns):
             break
     return outcome
 
@@ -143,4 +146,8 @@ def by_replays(comparison: Comparison, precision: Precision) -> Outcome:
         outcome = _by_stages(comparison, least, precision)
     except ReplayError as error:
         raise AscendError(f"the reference cannot be replayed: {error}", "reference") from error
-    return replace(outcome, notes=(*looser_notes(oracle, comparison.name), *(() if outcome.passed else _hints(oracle))))
+    return replace(
+        outcome,
+        notes=tuple(looser_notes(oracle, comparison.name)),
+        hints=() if outcome.passed else tuple(_hints(oracle)),
+    )
