@@ -20,6 +20,7 @@ _FLOAT_DATA: tuple[dict[str, Any] | None, ...] = (
     {"normal": [0, 1]},
     {"integers": [-4, 4]},
     {"log_uniform": [0.01, 4], "signed": True},
+    {"uniform": [-4, -0.25]},
 )
 
 
@@ -50,7 +51,7 @@ def seeds() -> st.SearchStrategy[int]:
 
 
 def data_specs(dtype: Any = "float16") -> st.SearchStrategy[dict[str, Any] | None]:
-    """Values for a tensor's `data` key: finite and of both signs. None is the default data."""
+    """Values for a tensor's `data` key: finite, and at times tied or all negative. None is the default data."""
     return _one_of(_FLOAT_DATA) if as_dtype(dtype).is_float else st.none()
 
 

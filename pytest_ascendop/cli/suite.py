@@ -8,11 +8,12 @@ from pathlib import Path
 
 from ..cases.load import cases_of
 from ..cases.ranges import MAX_ELEMENTS
-from ..cases.write import relocated, save_document
+from ..cases.write import save_document
 from ..explore.suite import suite_document
+from ..explore.variations import is_recorded
 from ..model import AscendError, Json
 from ..text.strict_json import readable
-from ..text.wording import counted
+from ..text.wording import counted, printable
 from .output import add_force_flag, refuse_overwrite
 from .selection import CASE_HELP, require_valid, select
 
@@ -53,8 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.output in (None, "-")
         else Path(arguments.output)
     )
-    moved = [relocated(case, target.absolute().parent, always_relative=True) for case in expansions]
-    document = suite_document(moved, _constraints(arguments))
+    document = suite_document(expansions, _constraints(arguments), target.absolute().parent)
     written = cases_of(document, target.absolute(), first.root)
     require_valid(written)
     if arguments.output == "-":
@@ -63,4 +63,6 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_overwrite(target, arguments.force)
     save_document(target, document)
     print(f"Wrote {len(document['cases'])} entries, which expand to {counted(len(written), 'case')}, to {target}.")
+    if given := [name for name, spec in first.inputs.items() if is_recorded(spec)]:
+        print(printable(f"Every case keeps the values of {', '.join(given)}, and the sizes that they depend on."))
     return 0

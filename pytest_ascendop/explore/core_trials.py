@@ -8,8 +8,9 @@ from itertools import count
 
 from ..cases.build import resize
 from ..tensors.arrays import ceil_to
+from .meaning import meaningful_sizes
 from .subject import Step, Subject
-from .variations import resizable, sizes_in, why_sizes_are_fixed
+from .variations import is_recorded, sizes_in, why_sizes_are_fixed, why_sizes_misfit
 
 _CORE_FIELDS = ("usedCoreNum", "singleCoreM", "singleCoreN")
 _TAIL = "The fault is in the tail blocks: the last cores or tiles need their real sizes (SetTail), and K its remainder."
@@ -31,11 +32,14 @@ def _one_emulated_core(subject: Subject) -> Step:
     # Every core gets a full share, so that no core has a tail.
     even = {axis: ceil_to(tiling[axis], tiling[f"singleCore{axis}"]) for axis in "MN"}
     if even != {axis: tiling[axis] for axis in "MN"}:
+        if any(map(is_recorded, subject.stand_in.inputs.values())):
+            conclusion = "One core is right and several are not: check each core's address offsets and its tails."
+            return Step("culprit", "it passes on one core, and its given values cannot be resized", conclusion)
         a, b, *_ = case.inputs.values()
         shapes = {a.name: (even["M"], a.shape[1]), b.name: (b.shape[0], even["N"])}
         evened = replace(
-            resizable(case),
-            inputs={k: replace(x, shape=shapes.get(k, (even["N"],))) for k, x in resizable(case).inputs.items()},
+            subject.stand_in,
+            inputs={k: replace(x, shape=shapes.get(k, (even["N"],))) for k, x in subject.stand_in.inputs.items()},
             outputs={k: replace(x, shape=(even["M"], even["N"])) for k, x in case.outputs.items()},
             tiling={**tiling, **even},
         )
@@ -67,17 +71,26 @@ def one_core(subject: Subject) -> Step:
         return _one_emulated_core(subject)
     if reason := why_sizes_are_fixed(subject.case):
         return Step("not applicable", reason)
-    case = resizable(subject.case)
-    names = sizes_in([*case.inputs.values(), *case.outputs.values()], case)
+    case = subject.stand_in
+    allowed = meaningful_sizes(case)
+    names = [name for name in allowed if len(allowed[name]) > 1]
+    kept = ", ".join(name for name, spec in case.inputs.items() if is_recorded(spec))
+    if kept and not names:
+        return Step("not applicable", f"the given values of {kept} fix every size")
 
     def passes_at(dims: dict[str, int]) -> bool:
-        return any(case.dims[name] != size for name, size in dims.items()) and subject.passes(resize(case, dims))
+        differs = any(case.dims[name] != size for name, size in dims.items())
+        return differs and not why_sizes_misfit(case, dims) and subject.passes(resize(case, dims))
 
     for step in (16, 64, 256):
         aligned = _aligned({name: case.dims[name] for name in names if case.dims[name] > 8 or len(names) <= 3}, step)
         if passes_at(aligned):
             needed = [name for name in aligned if passes_at({name: aligned[name]})] or [*aligned]
             return Step("culprit", f"it passes with {', '.join(needed)} aligned to {step}", _TAIL)
-    if passes_at({name: min(case.dims[name], 16) for name in sizes_in(case.outputs.values(), case)}):
+    if passes_at(
+        {name: max(min(case.dims[name], 16), allowed[name][0]) for name in sizes_in(case.outputs.values(), case)}
+    ):
         return Step("culprit", "it passes as a single tile, and fails at larger sizes, aligned or not", _OFFSETS)
-    return Step("clear", "it fails at aligned sizes and as a single tile too")
+    return Step(
+        "clear", "it fails at aligned sizes and as a single tile too" + f", as far as {kept} can be kept" * bool(kept)
+    )

@@ -21,7 +21,7 @@ from ..tensors.dtypes import dtype_named
 from ..tensors.rounding import widen
 from ..verdict.judge import Judge
 from .run import run_case
-from .variations import resizable, sizes_in, with_float_data
+from .variations import is_recorded, resizable, sizes_in, with_data, with_float_data
 
 _SETTINGS = Settings(diagnose=False)
 _RAGGED = (200, 209, 300, 77)
@@ -111,7 +111,9 @@ def _with_tensor(case: Case, group: str, position: int, **changes: object) -> Ca
 def _candidates(source: Case | None, template: Case) -> Iterator[Case]:
     """The user's own case, changed as little as may do; and then our demonstrations, under their rule."""
     if source is not None:
-        signed = with_float_data(replace(resizable(source), search=None, reference=None), None)
+        # The emulator's operators take only numbers, so no input has a meaning to keep.
+        drawn = with_data(source, lambda spec: None if is_recorded(spec) else spec.data)
+        signed = with_float_data(replace(resizable(drawn), search=None, reference=None), None)
         names = sizes_in(signed.inputs.values(), signed)
         is_large = [name for name in names if signed.dims[name] > 8 or len(names) <= 3]
         ragged = resize(signed, {name: _RAGGED[axis % len(_RAGGED)] for axis, name in enumerate(is_large)})

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from random import Random
 from typing import Any
 
@@ -22,8 +24,11 @@ from ..runner.run import Execution, execute
 from ..strategies import data_specs, seeds, sizes
 from ..text.wording import counted
 from .variations import (
+    LONG_EDGES,
+    THIN,
     is_recorded,
     largest_tensor,
+    sizes_in,
     takes_any_floats,
     why_sizes_are_fixed,
     why_sizes_misfit,
@@ -101,6 +106,17 @@ class _Search:
             chosen = (sizes[place % len(sizes)] for place, sizes in zip(places, self.ranges.values(), strict=True))
             yield self.fitted(_Point(tuple(chosen)))
 
+    def long(self) -> Iterator[_Point]:
+        """One long size among thin ones, which a draw seldom gives and `max_elements` would cut down."""
+        thin = [allowed[min(bisect_left(allowed, THIN), len(allowed) - 1)] for allowed in self.ranges.values()]
+        for edge in LONG_EDGES:
+            for axis, allowed in enumerate(self.ranges.values()):
+                for size in allowed[bisect_left(allowed, edge + 1) :][:1]:
+                    yield self.fitted(_Point((*thin[:axis], size, *thin[axis + 1 :])))
+
+    def planned(self) -> Iterator[_Point]:
+        return islice(chain(self.sweep(), self.long()), max(1, self.settings.examples))
+
     def draw(self) -> None:
         every = st.tuples(*(sizes(r[0], r[-1], multiple_of=r.step) for r in self.ranges.values()))
         points = st.builds(_Point, every, seeds(), data_specs().map(json.dumps)).map(self.fitted)
@@ -140,7 +156,7 @@ class _Search:
 
     def run(self) -> _Point | None:
         with contextlib.suppress(_Unrunnable):
-            if not any(map(self.fails, self.sweep())) and self.examples < self.settings.examples:
+            if not any(map(self.fails, self.planned())) and self.examples < self.settings.examples:
                 self.draw()
             if self.failure and self.failure[1].result.stage in (None, *KERNEL_STAGES):
                 return self.scan(self.failure[0])
@@ -148,11 +164,21 @@ class _Search:
 
 
 def _obstacle(case: Case) -> str | None:
-    recorded = next((name for name, spec in case.inputs.items() if is_recorded(spec)), None)
+    for spec in filter(is_recorded, case.inputs.values()):
+        for size in sizes_in([spec], case):
+            if len(size_ranges(case.search).get(size, ())) > 1:
+                return f"the values of {spec.name} are given, so its size is fixed; take {size} out of the search"
     cap = (case.search or {}).get(MAX_ELEMENTS)
     if cap and largest_tensor(case) > cap:
         return f"even the smallest sizes give a tensor of more than {MAX_ELEMENTS} = {cap}"
-    return why_sizes_are_fixed(case) or (recorded and f"the values of {recorded} are given, so its size is fixed")
+    return why_sizes_are_fixed(case)
+
+
+def first_examples(case: Case, count: int) -> list[Case]:
+    """Cases that a search of `case` begins with."""
+    hunt = _Search(case, Settings())
+    fitting = (x for x in hunt.sweep() if not why_sizes_misfit(case, dict(zip(hunt.ranges, x.sizes, strict=True))))
+    return [hunt.at(point) for point in islice(fitting, count)]
 
 
 def search(case: Case, settings: Settings) -> Execution:

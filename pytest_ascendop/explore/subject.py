@@ -16,7 +16,7 @@ from ..runner.refusals import KERNEL_STAGES
 from ..runner.run import execute
 from ..tensors.dtypes import dtype_named
 from ..verdict.declare import Matmul, declaration_of
-from .variations import why_data_is_fixed
+from .variations import is_recorded, resizable, takes_any_floats, why_data_is_fixed, with_data
 
 State = Literal["clear", "culprit", "not applicable"]
 
@@ -57,6 +57,27 @@ class Subject:
         if isinstance(self.baseline.error, OperatorError):
             return "the operator refuses to run"
         return "the kernel is right" if self.baseline.result.status == "passed" else why_data_is_fixed(self.case)
+
+    @cached_property
+    def stand_in(self) -> Case:
+        """The case to resize. Given floats give way to random ones only if it is seen to fail on those too."""
+        case = resizable(self.case)
+        drawn = with_data(
+            case, lambda x: None if is_recorded(x) and takes_any_floats(replace(x, data=None)) else x.data
+        )
+        if drawn == case:
+            return case
+        result = execute(drawn, replace(self.settings, diagnose=False)).result
+        before = self.baseline.result
+        return drawn if (result.status, result.stage) == (before.status, before.stage) else case
+
+    @cached_property
+    def lacks_chip(self) -> str | None:
+        try:
+            soc_named(self.case.soc)
+        except AscendError as error:
+            return str(error)
+        return None
 
     def planned(self) -> tuple[Tiling, Setup]:
         """Raises TilingError for an illegal tiling."""

@@ -64,6 +64,8 @@ def _checked_run(subject: Subject) -> Step:
 def _tiling(subject: Subject) -> Step:
     error: AscendError | None = subject.baseline.error
     if not subject.is_emulated and subject.structure and subject.case.tiling:
+        if subject.lacks_chip:
+            return Step("not applicable", subject.lacks_chip)
         try:
             subject.planned()
         except TilingError as illegal:
@@ -95,7 +97,10 @@ def _cube_alone(subject: Subject) -> Step:
     # A slope that is compiled in ignores the attribute. Positive inputs hide other faults too, so need the finding.
     if seen and not subject.is_emulated:
         trials.append(
-            ("with positive inputs, which never reach the slope,", with_float_data(case, {"uniform": [0.1, 1]}))
+            (
+                "with positive inputs, which never reach the slope,",
+                with_float_data(subject.stand_in, {"uniform": [0.1, 1]}),
+            )
         )
     for change, trial in trials:
         if subject.passes(trial, "cube_only"):
@@ -107,7 +112,8 @@ def _cube_alone(subject: Subject) -> Step:
 def _api(subject: Subject) -> Step:
     error, case, structure = subject.baseline.error, subject.case, subject.structure
     refusal = str(error) if isinstance(error, OperatorError) and not isinstance(error, TilingError) else ""
-    if not subject.is_emulated and structure and case.template is not None and _tiling(subject).state != "culprit":
+    checks_template = case.template is not None and not subject.lacks_chip
+    if not subject.is_emulated and structure and checks_template and _tiling(subject).state != "culprit":
         refusal = "; ".join(api_violations(*subject.planned()))
     if refusal:
         return Step("culprit", refusal, f"The API is used against its constraints: {refusal}.")
@@ -121,9 +127,11 @@ def _api(subject: Subject) -> Step:
                 is_symptom=True,
             )
         return Step("clear", "no known constraint is broken, and it fails with a zero bias too")
-    if subject.is_emulated or case.template is not None:
+    if subject.is_emulated or checks_template:
         return Step("clear", "the dtypes, formats and template meet the constraints")
-    return Step("not applicable", "the case gives no template, and the kernel cannot be looked into")
+    return Step(
+        "not applicable", subject.lacks_chip or "the case gives no template, and the kernel cannot be looked into"
+    )
 
 
 def _reference(subject: Subject) -> Step:

@@ -11,10 +11,18 @@ from typing import Any
 from ..cases.build import resize
 from ..cases.expressions import has_dependent_data
 from ..cases.ranges import MAX_ELEMENTS
+from ..cases.views import overlaps
 from ..kernels.command import has_fixed_shapes
 from ..model import AscendError, Case, TensorSpec
 from ..runner.inputs import check_data
 from ..tensors.dtypes import dtype_named
+
+ALL_NEGATIVE = {"uniform": [-4, -0.25]}
+FAR_NEGATIVE = {"uniform": [-120, -105]}
+"""Where exp underflows in float32, unless the row's own maximum is taken off."""
+TIES = {"integers": [-2, 2]}
+LONG_EDGES = (4096, 65536)
+THIN = 2
 
 
 def why_data_is_fixed(case: Case) -> str | None:
@@ -38,9 +46,9 @@ def with_data(case: Case, choose: Callable[[TensorSpec], Any]) -> Case:
 
 
 def takes_any_floats(spec: TensorSpec) -> bool:
-    """A scale type or a 4-bit float cannot hold the ranges that are tried."""
+    """A scale type or a 4-bit float cannot hold the ranges that are tried, and given values have a meaning."""
     dtype = dtype_named(spec.dtype)
-    return dtype.is_float and dtype.has_sign and not dtype.words and not has_dependent_data(spec)
+    return dtype.is_float and dtype.has_sign and not (dtype.words or has_dependent_data(spec) or is_recorded(spec))
 
 
 def why_sizes_misfit(case: Case, dims: Mapping[str, int]) -> str | None:
@@ -52,6 +60,9 @@ def why_sizes_misfit(case: Case, dims: Mapping[str, int]) -> str | None:
             check_data(replace(resized, inputs=dependent))
     except AscendError as error:
         return str(error)
+    for name, spec in resized.inputs.items():
+        if overlaps(spec) and 0 not in (spec.strides or ()) and not overlaps(case.inputs[name]):
+            return f"the strides of {name} would overlap"
     return None
 
 
@@ -66,9 +77,9 @@ def sizes_in(specs: Iterable[TensorSpec], case: Case) -> list[str]:
 
 
 def resizable(case: Case) -> Case:
-    """The case with nothing that ties it to its sizes. If it has no dims, equal sizes get one name."""
+    """The case without the tiling that ties it to its sizes. If it has no dims, equal sizes get one name."""
     tiling = {key: x for key, x in case.tiling.items() if key.startswith(("base", "step", "depth", "db", "iterate"))}
-    case = replace(with_data(case, lambda spec: None if is_recorded(spec) else spec.data), tiling=tiling)
+    case = replace(case, tiling=tiling)
     specs = [*case.inputs.values(), *case.outputs.values()]
     # Strides and indices that are written as numbers would not follow sizes that we named.
     is_tied = case.prepare is not None or any(x.strides or has_dependent_data(x) for x in specs)

@@ -1,0 +1,108 @@
+"""Chooses other sizes for a case, within its constraints and the meaning of its inputs."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import combinations
+
+from ..cases.build import resize
+from ..cases.ranges import MAX_ELEMENTS, size_ranges
+from ..model import AscendError, Case, Json
+from ..runner.budget import check_budget
+from ..runner.prepare import prepare_without_kernel
+from ..trace.steps import Trace, total_size
+from .meaning import meaningful_sizes
+from .variations import LONG_EDGES, THIN, sizes_in, why_sizes_are_fixed, why_sizes_misfit, within_cap
+
+_DEFAULT_CAP = 1 << 22
+_MOST_KEPT = 3
+_RAGGED = (131, 200, 259, 77, 45)
+_PAST_AN_EDGE = 3
+_PROBE = 32
+_WORK_OF_A_STEP = 4096
+"""Python's own time for a step, in elements."""
+_MOST_WORK = 1 << 26
+
+
+def work_of(trace: Trace) -> int:
+    """The cost of one replay, in elements."""
+    return total_size(trace.buffers) + _WORK_OF_A_STEP * len(trace.steps)
+
+
+def _within(asked: range | None, meaningful: range) -> range:
+    """The user knows which axis an index is for, so their range stands where it leaves no other."""
+    if asked is None:
+        return meaningful
+    return asked[max(0, math.ceil((meaningful.start - asked.start) / asked.step)) :] or asked
+
+
+class Sizes:
+    """Turns wishes for sizes into the nearest that the case's constraints allow."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = replace(case, search={MAX_ELEMENTS: _DEFAULT_CAP, **(case.search or {})})
+        meaningful = {} if why_sizes_are_fixed(case) else meaningful_sizes(case)
+        self.names = [name for name, allowed in meaningful.items() if len(allowed) > 1]
+        self.ranges = {name: _within(size_ranges(case.search).get(name), meaningful[name]) for name in self.names}
+        summed = [name for name in self.names if name not in sizes_in(case.outputs.values(), case)]
+        self.summed = sorted(summed, key=case.dims.__getitem__)[-1:] or self.names[-1:]
+        # A size that the case keeps small is a batch or a count, which is never tile-sized.
+        self.small = [name for name in self.names if case.dims[name] <= 8 < max(case.dims.values())]
+
+    def near(self, wish: Callable[[int, str], int]) -> Json:
+        def nearest(allowed: range, size: int) -> int:
+            return allowed[min(max(round((size - allowed[0]) / allowed.step), 0), len(allowed) - 1)]
+
+        dims = {name: nearest(self.ranges[name], wish(axis, name)) for axis, name in enumerate(self.names)}
+        return self._nearest_fitting(dims)
+
+    def _nearest_fitting(self, wished: Json) -> Json:
+        """Where the wishes do not go together, as few sizes as will do stay as the case has them."""
+        for count in range(min(len(wished), _MOST_KEPT) + 1):
+            for kept in combinations(wished, count):
+                own = {name: self.case.dims[name] for name in kept if self.case.dims[name] in self.ranges[name]}
+                with contextlib.suppress(AscendError):
+                    dims = within_cap(self.case, {**wished, **own}, self.ranges)
+                    if not why_sizes_misfit(self.case, dims):
+                        return dims
+        return {}
+
+    def all(self, size: Callable[[int], int], **own: int) -> Json:
+        return self.near(
+            lambda axis, name: own.get(name) or (self.case.dims[name] if name in self.small else size(axis))
+        )
+
+    def ragged(self) -> Json:
+        return self.all(lambda axis: _RAGGED[axis % len(_RAGGED)])
+
+    def _thin(self, long: str, size: int) -> Json:
+        return self.near(lambda axis, name: size if name == long else THIN)
+
+    def _trace_at(self, dims: Json) -> Trace:
+        case = resize(self.case, dims)
+        check_budget(case)
+        return prepare_without_kernel(case).judge_of_own_data().oracle.trace
+
+    def _is_affordable(self, name: str, dims: Json) -> bool:
+        """Attention's scores grow with the square of a length, and no tensor of the case shows that."""
+        allowed = self.ranges[name]
+        probes = [allowed[min(n * math.ceil(_PROBE / allowed.step), len(allowed) - 1)] for n in (1, 2, 3)]
+        try:
+            low, middle, high = (work_of(self._trace_at({**dims, name: size})) for size in probes)
+        except AscendError:
+            return False
+        # The parabola through the three.
+        slope = (middle - low) / max(probes[1] - probes[0], 1)
+        bend = ((high - middle) / max(probes[2] - probes[1], 1) - slope) / max(probes[2] - probes[0], 1)
+        return low + (dims[name] - probes[0]) * (slope + bend * (dims[name] - probes[1])) <= _MOST_WORK
+
+    def long(self) -> Iterator[Json]:
+        """Each size in turn past a buffer's length and a 16-bit count, with the others thin."""
+        for edge in LONG_EDGES:
+            for name in self.names:
+                dims = self._thin(name, edge + max(_PAST_AN_EDGE, self.ranges[name].step))
+                if dims.get(name, 0) > edge and self._is_affordable(name, dims):
+                    yield dims
