@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from ..cases.write import case_entry, document_of, relocated, save_document
 from ..explore.coverage import Coverage, measure_coverage
+from ..explore.mutants import Mutant
 from ..model import AscendError, Json
 from ..text.strict_json import readable
 from ..text.wording import printable
@@ -16,6 +17,7 @@ from .output import add_force_flag, add_json_flag, print_json, refuse_overwrite,
 from .selection import add_overrides, apply_overrides, require_valid, select
 
 _CASES_NAMED = 2
+_STATES = ("caught", "missed", "undecided", "equivalent")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,9 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _proposed(coverage: Coverage, anchor: Path | None = None) -> Json | None:
-    cases = {
-        case.name: relocated(case, anchor or case.root, always_relative=True) for case in coverage.proposals.values()
-    }
+    cases = {case.name: relocated(case, anchor or case.root, always_relative=True) for case in coverage.proposed_cases}
     return document_of(coverage.op, list(map(case_entry, cases.values()))) if cases else None
 
 
@@ -53,13 +53,39 @@ def _fault_row(coverage: Coverage, fault: str) -> tuple[str, str, str]:
     )
 
 
+def _print_mutants(coverage: Coverage) -> None:
+    caught, missed, undecided, equivalent = map(coverage.mutation.in_state, _STATES)
+    total = len(caught) + len(missed) + len(undecided)
+    print(f"{coverage.op}: the cases catch {len(caught)} of {total} edits of the reference")
+    for mutant in (*missed, *undecided):
+        remedy = (
+            f"proposed: {mutant.proposal.name}" if mutant.proposal else "the budget ran out before a case was found"
+        )
+        print(printable(f"{mutant.where}: no case would notice that {mutant.message}; {remedy}"))
+    if equivalent:
+        print(f"{len(equivalent)} more may be equivalent: no variation that was tried tells them from the reference")
+
+
+def _mutant_entry(mutant: Mutant) -> Json:
+    entry = {key: getattr(mutant, key) for key in ("file", "line", "message", "state", "caught_by")}
+    return {**entry, "proposal": mutant.proposal.name if mutant.proposal else None}
+
+
+def _entry(coverage: Coverage) -> Json:
+    entry = {key: getattr(coverage, key) for key in ("op", "caught_by", "survivors", "weak", "unused")}
+    mutants = [_mutant_entry(x) for state in _STATES for x in coverage.mutation.in_state(state)]
+    return {**entry, "proposed": _proposed(coverage), "mutants": mutants}
+
+
 def _print(coverage: Coverage, *, with_cases: bool) -> None:
     total = len(coverage.caught_by)
     if total:
         print(f"{coverage.op}: the cases catch {total - len(coverage.survivors)} of the emulator's {total} faults")
         print(table(("fault", "", "by"), (_fault_row(coverage, fault) for fault in coverage.caught_by)))
+    elif coverage.mutation.mutants:
+        _print_mutants(coverage)
     else:
-        print(f"{coverage.op}: there is no emulator to commit faults, so only weak cases are looked for")
+        print(f"{coverage.op}: there is no emulator and no step to edit, so only weak cases are looked for")
     for case_id, weaknesses in coverage.weak.items():
         print(printable(f"weak: {case_id}: {'; '.join(weaknesses)}"))
     by_reason: dict[str, list[str]] = {}
@@ -73,7 +99,7 @@ def _print(coverage: Coverage, *, with_cases: bool) -> None:
 
 
 def _save(coverages: list[Coverage], output: Path, force: bool) -> list[Path]:
-    wanting = [coverage for coverage in coverages if coverage.proposals]
+    wanting = [coverage for coverage in coverages if coverage.proposed_cases]
     if output.suffix == ".json" and len(wanting) > 1:
         raise AscendError(f"{len(wanting)} operators have proposals, and a case file is for one; give -o a folder")
     paths = [output if output.suffix == ".json" else output / f"{x.op}_proposed.json" for x in wanting]
@@ -93,14 +119,11 @@ def run(arguments: argparse.Namespace) -> int:
         reasons = [f"{key}: {why}" for coverage in coverages for key, why in coverage.unused.items()]
         raise AscendError("\n".join(["no case can be examined", *reasons[:10]]))
     if arguments.json:
-        keys = ("op", "caught_by", "survivors", "weak", "unused")
-        print_json(
-            {"operators": [{**{key: getattr(x, key) for key in keys}, "proposed": _proposed(x)} for x in coverages]}
-        )
+        print_json({"operators": list(map(_entry, coverages))})
     else:
         for coverage in coverages:
             _print(coverage, with_cases=arguments.output is None)
     for path in _save(coverages, arguments.output, arguments.force) if arguments.output else ():
         if not arguments.json:
             print(f"Wrote the proposed cases to {path}.")
-    return int(any(coverage.survivors for coverage in coverages))
+    return int(any(x.survivors or x.mutation.in_state("missed") for x in coverages))

@@ -1,4 +1,4 @@
-"""Which of the emulator's faults a set of cases would catch, and which cases could hardly fail."""
+"""Which faults a set of cases would catch, and which cases could hardly fail."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from ..tensors.arrays import octets_of, rms
 from ..tensors.dtypes import dtype_named
 from ..tensors.rounding import widen
 from ..verdict.judge import Judge
+from .mutants import Mutation
 from .run import run_case
 from .variations import is_recorded, resizable, sizes_in, with_data, with_float_data
 
@@ -37,6 +38,13 @@ class Coverage:
     weak: dict[str, list[str]] = field(default_factory=dict)
     unused: dict[str, str] = field(default_factory=dict)
     """Cases that say nothing about the faults, each with the reason."""
+    mutation: Mutation = field(default_factory=Mutation)
+    """Edits of the reference stand in for faults where there is no emulator."""
+
+    @property
+    def proposed_cases(self) -> list[Case]:
+        for_mutants = (x.proposal for x in self.mutation.in_state("missed") if x.proposal)
+        return [*self.proposals.values(), *for_mutants]
 
     @property
     def survivors(self) -> list[str]:
@@ -162,6 +170,8 @@ def measure_coverage(cases: Sequence[Case], on_case: Callable[[], object] = lamb
                 judge = _judge_of(case)
                 if weaknesses := [] if case.search else list(_weaknesses(case, judge)):
                     coverage.weak[case.id] = weaknesses
+                if not coverage.caught_by and case.golden_files is None:
+                    coverage.mutation.examine(case, judge)
             for fault in _caught(case, judge, coverage.caught_by) if coverage.caught_by else ():
                 coverage.caught_by[fault].append(case.id)
             usable.setdefault(case.op, case)
@@ -169,6 +179,8 @@ def measure_coverage(cases: Sequence[Case], on_case: Callable[[], object] = lamb
             coverage.unused[case.id] = str(error)
         on_case()
     for op, coverage in by_op.items():
+        with np.errstate(all="ignore"):
+            coverage.mutation.propose()
         if coverage.survivors:
             _propose(coverage, usable.get(op), usable.get(op) or next(case for case in cases if case.op == op))
     return list(by_op.values())

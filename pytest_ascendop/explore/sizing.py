@@ -97,7 +97,8 @@ class Sizes:
         # The parabola through the three.
         slope = (middle - low) / max(probes[1] - probes[0], 1)
         bend = ((high - middle) / max(probes[2] - probes[1], 1) - slope) / max(probes[2] - probes[0], 1)
-        return low + (dims[name] - probes[0]) * (slope + bend * (dims[name] - probes[1])) <= _MOST_WORK
+        work: float = low + (dims[name] - probes[0]) * (slope + bend * (dims[name] - probes[1]))
+        return work <= _MOST_WORK
 
     def long(self) -> Iterator[Json]:
         """Each size in turn past a buffer's length and a 16-bit count, with the others thin."""
