@@ -25,6 +25,7 @@ def top(x): return x.max(-1)
 def from_zero(x): return np.maximum(top(x), 0)
 def scaled(x, s): return x * s[0]
 def long_rows(x, s): return scaled(x, s) * np.float32(x.shape[1] <= 65536)
+def fifth(x): return np.sort(x)[:, 4]
 def scores(x): return (x @ x.T).sum(-1)
 """
 
@@ -65,6 +66,12 @@ def test_a_suite_has_negative_rows_ties_and_long_thin_sizes(project):
     assert "c_special_ties" in {x.name for x in cases}
     long = {x.inputs["x"].shape for x in cases if x.name == "c_boundary_long"}
     assert long == {(4099, 2), (2, 4099), (65539, 2), (2, 65539)}
+
+
+def test_a_suite_has_no_size_that_the_reference_refuses(project):
+    write(project, "fifth", "fifth", {"x": tensor("M", "N")}, tensor("M"), dims={"M": 16, "N": 64})
+    cases = suite(project)
+    assert (min(x.dims["M"] for x in cases), min(x.dims["N"] for x in cases)) == (1, 15)
 
 
 def test_a_length_whose_square_is_computed_stays_affordable(project):

@@ -6,6 +6,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 
 from ..cases.build import resize
@@ -15,13 +16,14 @@ from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..trace.steps import Trace, total_size
 from .meaning import meaningful_sizes
-from .variations import LONG_EDGES, THIN, sizes_in, why_sizes_are_fixed, why_sizes_misfit, within_cap
+from .variations import LONG_EDGES, THIN, largest_tensor, sizes_in, why_sizes_are_fixed, why_sizes_misfit, within_cap
 
 _DEFAULT_CAP = 1 << 22
 _MOST_KEPT = 3
 _RAGGED = (131, 200, 259, 77, 45)
 _PAST_AN_EDGE = 3
 _PROBE = 32
+_CHEAP = 1 << 16
 _WORK_OF_A_STEP = 4096
 """Python's own time for a step, in elements."""
 _MOST_WORK = 1 << 26
@@ -66,9 +68,26 @@ class Sizes:
                 own = {name: self.case.dims[name] for name in kept if self.case.dims[name] in self.ranges[name]}
                 with contextlib.suppress(AscendError):
                     dims = within_cap(self.case, {**wished, **own}, self.ranges)
-                    if not why_sizes_misfit(self.case, dims):
+                    if not why_sizes_misfit(self.case, dims) and not self._is_refused(dims):
                         return dims
         return {}
+
+    def _runs_at(self, dims: Json) -> bool:
+        try:
+            prepare_without_kernel(resize(self.case, dims)).judge_of_own_data()
+        except AscendError:
+            return False
+        return True
+
+    @cached_property
+    def _has_reference(self) -> bool:
+        """A suite may be made before its reference is written."""
+        return largest_tensor(self.case) <= _DEFAULT_CAP and self._runs_at({})
+
+    def _is_refused(self, dims: Json) -> bool:
+        """Only the reference knows that the top 8 cannot be taken from 3."""
+        is_cheap = largest_tensor(resize(self.case, dims)) <= _CHEAP and max(dims.values(), default=0) < LONG_EDGES[0]
+        return is_cheap and not self._runs_at(dims) and self._has_reference
 
     def all(self, size: Callable[[int], int], **own: int) -> Json:
         return self.near(
