@@ -49,8 +49,8 @@ def test_a_missing_epsilon_is_named_by_line_and_the_proposals_catch_it(project, 
     assert missed.code == 1
     assert "refs/norm.py:4: no case would notice that `+ 1e-06` is skipped" in missed.text
     assert "failed" in statuses(project, "cases/more.json")
-    project.write("right.json", (project.root / "cases/more.json").read_text().replace("no_eps", "right"))
-    assert statuses(project, "right.json") == {"passed"}
+    project.write("cases/more.json", (project.root / "cases/more.json").read_text().replace("no_eps", "right"))
+    assert statuses(project, "cases/more.json") == {"passed"}
     mended = project.ascendop("coverage", "--json")
     on_the_line = [x for x in mended.json["operators"][0]["mutants"] if x["line"] == 4 and "skipped" in x["message"]]
     assert (mended.code, [x["state"] for x in on_the_line]) == (0, ["caught"])

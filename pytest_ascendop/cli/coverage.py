@@ -57,11 +57,14 @@ def _print_mutants(coverage: Coverage) -> None:
     caught, missed, undecided, equivalent = map(coverage.mutation.in_state, _STATES)
     total = len(caught) + len(missed) + len(undecided)
     print(f"{coverage.op}: the cases catch {len(caught)} of {total} edits of the reference")
-    for mutant in (*missed, *undecided):
-        remedy = (
-            f"proposed: {mutant.proposal.name}" if mutant.proposal else "the budget ran out before a case was found"
+    for mutant in missed:
+        assert mutant.proposal is not None
+        print(
+            printable(f"{mutant.where}: no case would notice that {mutant.message}; proposed: {mutant.proposal.name}")
         )
-        print(printable(f"{mutant.where}: no case would notice that {mutant.message}; {remedy}"))
+    if undecided:
+        places = ", ".join(dict.fromkeys(mutant.where for mutant in undecided))
+        print(printable(f"{places}: {len(undecided)} not caught, and the budget for finding a case ran out"))
     if equivalent:
         print(f"{len(equivalent)} more may be equivalent: no variation that was tried tells them from the reference")
 
@@ -115,7 +118,8 @@ def run(arguments: argparse.Namespace) -> int:
     cases = [case for case in cases if arguments.large or "large" not in case.marks]
     with tqdm(total=len(cases), unit="case", delay=2, leave=False, disable=None) as progress:
         coverages = measure_coverage(cases, progress.update)
-    if len(cases) == sum(len(coverage.unused) for coverage in coverages) and not any(x.caught_by for x in coverages):
+    has_findings = any(x.caught_by or x.weak for x in coverages)
+    if len(cases) == sum(len(coverage.unused) for coverage in coverages) and not has_findings:
         reasons = [f"{key}: {why}" for coverage in coverages for key, why in coverage.unused.items()]
         raise AscendError("\n".join(["no case can be examined", *reasons[:10]]))
     if arguments.json:

@@ -17,10 +17,10 @@ from ..tensors.arrays import octets_of
 from ..tensors.dtypes import Array, dtype_named
 from ..tensors.rounding import cast, widen
 from ..text.wording import relative
-from ..trace.editing import edited_outputs
-from ..trace.edits import Edit, mutants
+from ..trace.editing import Edit, Editor, work_of
+from ..trace.edits import mutants
 from ..verdict.judge import Judge
-from .sizing import Sizes, work_of
+from .sizing import Sizes
 from .variations import (
     ALL_NEGATIVE,
     FAR_NEGATIVE,
@@ -32,7 +32,7 @@ from .variations import (
     with_float_data,
 )
 
-BUDGET = 1 << 29
+BUDGET = 1 << 30
 """For one operator's variations, in the elements of `work_of`."""
 _REPLAYS_TO_BEGIN = 16
 """About what it costs to record a variation and find its limit."""
@@ -79,12 +79,12 @@ class _Trial:
         check_budget(case)
         self.case = case
         self.judge = judge or prepare_without_kernel(case).judge_of_own_data()
-        self.trace = self.judge.oracle.trace
+        self.editor = Editor(self.judge.oracle.trace)
         self.healthy = self._rounded(self.judge.oracle.expected)
         if self._fails(self.healthy):
             raise AscendError(f"the reference's own result, once rounded, fails its rule, {self.judge.rule}")
         address = reference_of(case)
-        self.edits: dict[Hashable, Edit] = {(address, edit.key): edit for edit in mutants(self.trace)}
+        self.edits: dict[Hashable, Edit] = {(address, edit.key): edit for edit in mutants(self.editor.trace)}
 
     def _rounded(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
         return {name: cast(outputs[name], dtype_named(spec.dtype)) for name, spec in self.case.outputs.items()}
@@ -99,7 +99,7 @@ class _Trial:
 
     def catches(self, edit: Edit) -> bool | None:
         """None for an edit that cannot run here."""
-        edited = edited_outputs(self.trace, edit)
+        edited = self.editor.outputs(edit)
         if edited is None:
             return None
         outputs = self._rounded(edited)
@@ -108,7 +108,7 @@ class _Trial:
 
 
 def _variations(source: Case) -> Iterator[tuple[str, Case]]:
-    """The least change first. The user's sizes come last for data, since they may be large."""
+    """Data is tried at small sizes first, since the user's may be large."""
     sizes = Sizes(source if why_sizes_are_fixed(source) else resizable(source))
     own = replace(sizes.case, search=None)
     small = resize(own, sizes.near(lambda axis, name: min(own.dims[name], 33 + 16 * axis)))
@@ -178,7 +178,7 @@ class Mutation:
 
     def _try(self, name: str, variation: Case, wanted: Mapping[Hashable, Mutant]) -> None:
         trial = _Trial(variation)
-        work = work_of(trial.trace)
+        work = work_of(trial.editor.trace.steps)
         self.work_left -= _REPLAYS_TO_BEGIN * work
         # Data outside the operator's domain makes a case that nobody would keep.
         if self.is_finite and not trial.is_finite:
@@ -187,8 +187,9 @@ class Mutation:
         for key, mutant in wanted.items():
             mutant.is_untried = self.work_left < work
             if key in trial.edits and not mutant.is_untried:
-                self.work_left -= work
+                spent = trial.editor.spent
                 caught += [mutant] if trial.catches(trial.edits[key]) else []
+                self.work_left -= trial.editor.spent - spent
         if caught:
             self.proposed += 1
             note = "Would notice that " + "; that ".join(f"{x.message} ({x.where})" for x in caught) + "."

@@ -14,7 +14,8 @@ from ..cases.ranges import MAX_ELEMENTS, size_ranges
 from ..model import AscendError, Case, Json
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
-from ..trace.steps import Trace, total_size
+from ..trace.editing import work_of
+from ..trace.steps import Trace
 from .meaning import meaningful_sizes
 from .variations import LONG_EDGES, THIN, largest_tensor, sizes_in, why_sizes_are_fixed, why_sizes_misfit, within_cap
 
@@ -24,14 +25,7 @@ _RAGGED = (131, 200, 259, 77, 45)
 _PAST_AN_EDGE = 3
 _PROBE = 32
 _CHEAP = 1 << 16
-_WORK_OF_A_STEP = 4096
-"""Python's own time for a step, in elements."""
-_MOST_WORK = 1 << 26
-
-
-def work_of(trace: Trace) -> int:
-    """The cost of one replay, in elements."""
-    return total_size(trace.buffers) + _WORK_OF_A_STEP * len(trace.steps)
+_MOST_WORK = 1 << 27
 
 
 def _within(asked: range | None, meaningful: range) -> range:
@@ -110,7 +104,7 @@ class Sizes:
         allowed = self.ranges[name]
         probes = [allowed[min(n * math.ceil(_PROBE / allowed.step), len(allowed) - 1)] for n in (1, 2, 3)]
         try:
-            low, middle, high = (work_of(self._trace_at({**dims, name: size})) for size in probes)
+            low, middle, high = (work_of(self._trace_at({**dims, name: size}).steps) for size in probes)
         except AscendError:
             return False
         # The parabola through the three.
