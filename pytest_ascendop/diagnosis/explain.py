@@ -157,6 +157,7 @@ class _Investigation:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.open = evidence, evidence.wrong.copy()
         self.causes: list[Cause] = []
+        self.unsized: set[Box] = set()
         self.known: list[Hypothesis] = []
         self.patches_left = int(np.clip(_SEARCHED_ELEMENTS // self.open.size, 12, 150))
 
@@ -218,8 +219,9 @@ class _Investigation:
         return False
 
     def claim_by_size(self, box: Box) -> bool:
-        cause = by_size(self.evidence, box)
+        cause = None if box in self.unsized else by_size(self.evidence, box)
         if cause is None:
+            self.unsized.add(box)
             return False
         claimed = np.zeros_like(self.open)
         claimed[box.slices] = self.open[box.slices]

@@ -10,9 +10,9 @@ from enum import IntEnum
 import numpy as np
 
 from ..tensors.dtypes import Array
-from ..tensors.rounding import widen
+from ..tensors.rounding import round_to, widen
 from ..trace import edits_of_places, edits_of_terms, edits_of_values
-from ..trace.editing import Dial, Edit, Editor, on_result, work_of
+from ..trace.editing import Dial, Edit, Editor, Site, on_result, work_of
 from ..trace.edits import in_pairs, proposed
 from ..verdict.oracle import Oracle
 from .evidence import Evidence
@@ -140,6 +140,21 @@ class _Search:
             yield from self.tried(edits_of_places.overwritten_operands(editor, result), Plainness.ELSEWHERE)
         yield from self.tried(proposed(editor, edits_of_values.narrowings), Plainness.NARROW_STEP)
         yield from self._mere_scale()
+        yield from self.tried(self._truncated_store(), Plainness.SLIP)
+
+    @property
+    def _last(self) -> tuple[tuple[Site, int], ...]:
+        last = self.editor.trace.steps[-1]
+        return tuple((site, 0) for site, steps in self.editor.sites.items() if last in steps)
+
+    def _truncated_store(self) -> Iterator[Edit]:
+        """A reference need not show the cast to the output's type."""
+        dtype = self.failure.dtype
+        if dtype.is_float:
+            change = on_result(lambda values: round_to(widen(values), dtype, "TRUNC"))
+            yield Edit(
+                "truncated", f"rounded toward zero to {dtype.name}, and not to nearest", None, self._last, change
+            )
 
     def _mere_scale(self) -> Iterator[Candidate]:
         """A fitted constant that only scales the output says no more than that, and could be on any line."""
@@ -148,9 +163,8 @@ class _Search:
         if not weighted.any() or not self.failure.dtype.is_float:
             return
         ratio = float(actual / self.failure.scale @ weighted / (weighted @ weighted))
-        site = next(site for site, steps in self.editor.sites.items() if self.editor.trace.steps[-1] in steps)
         if fit := self.failure.fit(expected * ratio, free_numbers=1):
-            edit = Edit("scaled", _times(ratio), None, ((site, 0),), on_result(lambda values: values * ratio))
+            edit = Edit("scaled", _times(ratio), None, self._last, on_result(lambda values: values * ratio))
             yield Candidate(edit, fit, Plainness.MERE_SCALE)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -45,7 +45,7 @@ def _sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
 
-_SIBLINGS: dict[str, dict[str, Callable[..., Any]]] = {
+_SIBLINGS: dict[str, dict[str, Any]] = {
     "add": {"it subtracts, and does not add": np.subtract, "it subtracts the first term": lambda a, b: b - a},
     "sub": {"it adds, and does not subtract": np.add, "the subtraction is the other way round": lambda a, b: b - a},
     "mul": {"it divides, and does not multiply": np.divide, "the product has the other sign": lambda a, b: -a * b},
