@@ -39,9 +39,9 @@ class Operator:
 OPERATORS = {}
 
 
-def operator(dtype, inputs, *faults):
+def operator(dtype, inputs, *faults, into=OPERATORS):
     def register(kernel):
-        OPERATORS[kernel.__name__] = Operator(kernel, dtype, inputs, faults)
+        into[kernel.__name__] = Operator(kernel, dtype, inputs, faults)
         return kernel
 
     return register

@@ -1,6 +1,8 @@
 """Grades findings on faulty kernels that were written apart from the diagnosis.
 
-    python benchmarks/causes.py [OPERATOR ...]
+    python benchmarks/causes.py [--set first|second] [OPERATOR ...]
+
+The first set was used to improve the diagnosis. The second was written afterwards. Each has its own totals.
 
 A finding is true if it names one of the fault's lines, or names no line and has one of the fault's kinds. Its box,
 or the whole output if it has none, must also lie inside the fault's. Each fault that fails the verdict is then:
@@ -12,6 +14,7 @@ or the whole output if it has none, must also lie inside the fault's. Each fault
 - no cause: anything else, such as a true kind without its line.
 """
 
+import argparse
 import inspect
 import sys
 import time
@@ -19,12 +22,18 @@ from collections import Counter
 from pathlib import Path
 
 import cause_goldens
+import cause_goldens_second
+import cause_kernels
+import cause_kernels_second
 import numpy as np
 import torch
-from cause_kernels import OPERATORS
 
 from pytest_ascendop import verify
 
+SETS = {
+    "first": (cause_kernels.OPERATORS, cause_goldens),
+    "second": (cause_kernels_second.OPERATORS, cause_goldens_second),
+}
 COVERED = 0.9
 CLEARLY_WRONG = 0.25
 GRADES = ("right", "no cause", "wrong cause", "passed")
@@ -67,7 +76,7 @@ def marked(shape, box):
     return mask
 
 
-def grade(fault, lines, findings, errors):
+def grade(fault, file, lines, findings, errors):
     allowed = marked(errors.shape, fault.box)
     covered = np.zeros_like(allowed)
     for finding in findings:
@@ -80,7 +89,7 @@ def grade(fault, lines, findings, errors):
             true = inside and finding.kind in fault.kinds.split()
             answers = not lines or finding.kind == "unchanged"
         else:
-            true = inside and finding.line in lines and Path(finding.file).name == Path(cause_goldens.__file__).name
+            true = inside and finding.line in lines and Path(finding.file).name == file
             answers = True
         if not true:
             return "wrong cause"
@@ -88,9 +97,8 @@ def grade(fault, lines, findings, errors):
     return "right" if covered[errors >= CLEARLY_WRONG * errors.max()].mean() >= COVERED else "no cause"
 
 
-def run(name):
-    operator = OPERATORS[name]
-    golden = getattr(cause_goldens, name)
+def run(name, operator, goldens):
+    golden = getattr(goldens, name)
     tags = tagged_lines(golden)
     inputs = inputs_of(operator)
     right = computed(operator, inputs)
@@ -106,7 +114,9 @@ def run(name):
         assert errors.any(), f"{name}: {fault.bug} changes nothing"
         lines = {tags[tag] for tag in fault.lines.split()}
         verdict = verify(golden, inputs, actual)
-        result = "passed" if verdict.passed else grade(fault, lines, verdict.findings, errors)
+        result = (
+            "passed" if verdict.passed else grade(fault, Path(goldens.__file__).name, lines, verdict.findings, errors)
+        )
         advice = [note for note in verdict.notes if fault.logic and "passes the rule" in note]
         counts[result] += 1
         if result == "wrong cause":
@@ -129,11 +139,9 @@ def share(part, whole):
     return f"{part} of {whole} ({part / max(whole, 1):.1%})"
 
 
-def main(names):
-    if unknown := [name for name in names if name not in OPERATORS]:
-        sys.exit(f"No operator {', '.join(unknown)}. Accepted: {', '.join(OPERATORS)}")
+def report(operators, goldens):
     start = time.perf_counter()
-    results = {name: run(name) for name in names or OPERATORS}
+    results = {name: run(name, operator, goldens) for name, operator in operators.items()}
     total = sum(results.values(), Counter())
     print(f"\n{'':18}" + "".join(f"{heading:>13}" for heading in GRADES))
     for name, counts in (results | {"total": total}).items():
@@ -145,7 +153,24 @@ def main(names):
     print(f"Logic faults offered a looser rule: {share(total['advised'], total['logic'])}")
     print(f"Right kernels that fail: {share(total['false alarms'], len(results))}")
     print(f"{time.perf_counter() - start:.0f} s")
-    return int(total["false alarms"] > 0)
+    return total["false alarms"]
+
+
+def main(arguments):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--set", choices=SETS, help="default: both")
+    parser.add_argument("names", nargs="*", metavar="OPERATOR")
+    options = parser.parse_args(arguments)
+    sets = {options.set: SETS[options.set]} if options.set else SETS
+    accepted = [name for operators, _ in sets.values() for name in operators]
+    if unknown := [name for name in options.names if name not in accepted]:
+        sys.exit(f"No operator {', '.join(unknown)}. Accepted: {', '.join(accepted)}")
+    false_alarms = 0
+    for title, (operators, goldens) in sets.items():
+        if chosen := {name: operators[name] for name in options.names or operators if name in operators}:
+            print(f"\nThe {title} set")
+            false_alarms += report(chosen, goldens)
+    return int(false_alarms > 0)
 
 
 if __name__ == "__main__":
