@@ -26,6 +26,7 @@ BUDGET_IN_REPLAYS = 20
 _NEWTON_STEPS = 10
 _MOST_CONFIRMED = 4
 _MOST_CAUSES = 3
+_LEAST_PART = 0.4
 _SCALE_AGREEMENT = 1e-9
 
 
@@ -211,26 +212,35 @@ def _as_scale(edit: Edit, failure: Failure, predicted: Array) -> Edit:
     return replace(edit, kind="scaled", message=f"{_times(float(ratios[0]))}: {edit.message}")
 
 
+def _is_solid_part(edit: Edit, failure: Failure, elements: Array) -> bool:
+    """An edit that gives a small part of what is wrong may just coincide with the real mistake there."""
+    computed = failure.wrong & np.isfinite(failure.actual) & (failure.actual != 0)
+    if np.count_nonzero(elements) < _LEAST_PART * np.count_nonzero(computed):
+        return False
+    # One row that was only moved may match by chance, among so many readings.
+    return edit.kind != "misplaced" or elements.ndim < 2 or np.count_nonzero(elements.any(axis=-1)) > 1
+
+
 def _confirmed(editor: Editor, failure: Failure, candidates: list[Candidate]) -> Explained | None:
+    """The first that gives the whole output, or else the first that gives a part of it."""
     ranked = _ranked(candidates)
+    partial = None
     for candidate in ranked[:_MOST_CONFIRMED]:
+        if partial and not are_tied(candidate.fit, ranked[0].fit):
+            break
         outputs = editor.outputs(candidate.edit)
         predicted = None if outputs is None else widen(next(iter(outputs.values()))).reshape(failure.actual.shape)
         elements = None if predicted is None else failure.reproduced(predicted)
         if predicted is None or elements is None or not elements.any():
             continue
-        is_everywhere = elements is failure.wrong
-        # One row that was only moved may match by chance, among so many readings.
-        if (
-            candidate.edit.kind == "misplaced"
-            and not is_everywhere
-            and np.count_nonzero(elements.any(axis=-1)) < 2 <= elements.ndim
-        ):
-            continue
         rivals = (x for x in ranked if x is not candidate and x.plainness <= Plainness.NARROW_STEP)
         others = tuple(x.edit for x in rivals if are_tied(x.fit, candidate.fit))
-        return Explained(_as_scale(candidate.edit, failure, predicted), elements, others, is_everywhere)
-    return None
+        found = Explained(_as_scale(candidate.edit, failure, predicted), elements, others, elements is failure.wrong)
+        if found.is_everywhere:
+            return found
+        if partial is None and _is_solid_part(candidate.edit, failure, elements):
+            partial = found
+    return partial
 
 
 def _failure(evidence: Evidence, wrong: Array) -> Failure:

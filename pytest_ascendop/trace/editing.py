@@ -46,8 +46,8 @@ class Edit:
     change: Change = lambda step, position: step
     repeats: slice = field(default_factory=lambda: slice(None))
     """Which of a loop's repeats are changed."""
-    misreads: tuple[str, Callable[[Array], Array]] | None = None
-    """An input, and what every step gets in its place."""
+    misreads: tuple[tuple[str, Callable[[Mapping[str, Array]], Array]], ...] = ()
+    """Inputs, and what every step gets in the place of each."""
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -163,12 +163,9 @@ class Editor:
         for site, position in edit.targets:
             for step in self.sites.get(site, [])[edit.repeats]:
                 changed[step] = edit.change(changed.get(step, step), position)
-        inputs = {}
-        readers = set(changed.values())
-        if edit.misreads:
-            name, reading = edit.misreads
-            inputs[name] = reading(self.trace.inputs[name])
-            readers = {step for step in self.trace.steps if any(buffer.input == name for buffer in step.reads)}
+        inputs = {name: reading(self.trace.inputs) for name, reading in edit.misreads}
+        readers = {step for step in self.trace.steps if any(buffer.input in inputs for buffer in step.reads)}
+        readers.update(changed.values())
         if not readers:
             return None
         edited = replace(self.trace, steps=tuple(changed.get(step, step) for step in self.trace.steps))

@@ -22,6 +22,7 @@ EDITS: dict[Kind, tuple[Proposer, ...]] = {
         edits_of_places.ignored_indices,
         edits_of_places.head_mappings,
         edits_of_places.other_diagonals,
+        edits_of_places.other_bounds,
         edits_of_places.other_paddings,
     ),
     Kind.POINTWISE: (
@@ -29,6 +30,7 @@ EDITS: dict[Kind, tuple[Proposer, ...]] = {
         edits_of_values.skips,
         edits_of_values.siblings,
         edits_of_places.off_by_one,
+        edits_of_places.other_bounds,
     ),
     Kind.REDUCTION: (edits_of_terms.lost_terms, edits_of_terms.counted_padding, edits_of_terms.scans),
     Kind.CONTRACTION: (edits_of_terms.lost_terms, edits_of_terms.lost_updates),

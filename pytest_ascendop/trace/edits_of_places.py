@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -47,17 +49,32 @@ def other_diagonals(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
         yield Edit("step", message, step.place, ((site, 1),), on_operand(lambda _: corner))
 
 
+def other_bounds(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
+    """A whole number that sets a mask, such as a window's width. No fit can follow its jumps."""
+    makes_mask = step.name in (*COMPARISONS, "tril", "triu", "add", "sub") and not step.writes[0].is_float
+    bound = step.operands[-1] if step.operands else None
+    if not makes_mask or not isinstance(bound, int) or abs(bound) < 2:
+        return
+    size = abs(bound)
+    sizes = {size - 1, size + 1, size // 2, 2 * size, *(ceil_to(size, width) for width in _ALIGNMENTS)} - {size}
+    for other in sorted(other if bound > 0 else -other for other in sizes):
+        change = on_operand(lambda _, other=other: other)  # type: ignore[misc]
+        target = ((site, len(step.operands) - 1),)
+        yield Edit("step", f"the constant is {other}, and not {bound}", step.place, target, change)
+
+
 def other_paddings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
-    def repeating_edge(step: Step, position: int, operands: list[Any]) -> Any:
+    def padded_by(mode: Any, step: Step, position: int, operands: list[Any]) -> Any:
         numbered = np.arange(1.0, operands[0].size + 1).reshape(operands[0].shape)
         sources = computed(step, [numbered, *operands[1:]])[0]
         corner = np.unravel_index(int((sources == 1).argmax()), sources.shape)
         sides = zip(corner, operands[0].shape, sources.shape, strict=True)
-        return np.pad(operands[0], [(start, whole - size - start) for start, size, whole in sides], mode="edge")
+        return np.pad(operands[0], [(start, whole - size - start) for start, size, whole in sides], mode=mode)
 
     if step.name in ("pad", "constant_pad_nd"):
         target = ((site, 0),)
-        yield Edit("step", "the padding repeats the edge", step.place, target, calling(repeating_edge))
+        for mode, verb in (("edge", "repeats"), ("reflect", "is reflected at"), ("wrap", "wraps round")):
+            yield Edit("step", f"the padding {verb} the edge", step.place, target, calling(partial(padded_by, mode)))
         for by in (1, -1, 2, -2):
             message = f"the padding on the left is {abs(by)} {'shorter' if by > 0 else 'longer'}"
             yield Edit("step", message, step.place, target, on_result(partial(shifted, by=by, with_zeros=True)))
@@ -159,7 +176,16 @@ def _whole_readings(name: str, shape: Shape) -> Iterator[tuple[str, str, Callabl
 def misread_inputs(editor: Editor) -> Iterator[Edit]:
     for name in filter(None, (buffer.input for buffer in editor.trace.buffers)):
         for kind, message, reading in _whole_readings(name, editor.trace.inputs[name].shape):
-            yield Edit(kind, message, editor.first_use(name), misreads=(name, reading))
+            yield Edit(kind, message, editor.first_use(name), misreads=((name, partial(_read, name, reading)),))
+    inputs = editor.trace.inputs
+    for one, other in combinations(filter(None, (buffer.input for buffer in editor.trace.buffers)), 2):
+        if (inputs[one].shape, inputs[one].dtype) == (inputs[other].shape, inputs[other].dtype):
+            swap = ((one, itemgetter(other)), (other, itemgetter(one)))
+            yield Edit("step", f"{one} and {other} are swapped", editor.first_use(one), misreads=swap)
+
+
+def _read(name: str, reading: Callable[[Array], Array], inputs: Mapping[str, Array]) -> Array:
+    return reading(inputs[name])
 
 
 def _at_offset(offset: Callable[[View], int]) -> Change:

@@ -104,6 +104,7 @@ def counted_padding(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     length = length_of(step)
     if step.name != "sum" or length < 2:
         return
+    yield Edit("step", "it is the mean, and not the sum", step.place, target, on_result(lambda total: total / length))
     for count in sorted({ceil_to(length, width) - length for width in BLOCK_WIDTHS if width < 4 * length} - {0}):
         if change := _with_zeros_appended(editor, site, step, count):
             yield Edit("step", f"{count} padding zeros are counted among the terms", step.place, *change)

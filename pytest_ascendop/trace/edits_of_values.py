@@ -34,11 +34,14 @@ def _erf_by_tanh(z: Array) -> Array:
     return np.tanh(_GELU_GAIN * (x + _GELU_CUBIC * x * x * x))
 
 
-def _erf_for_tanh(inner: Array) -> Array:
+def _gelu_argument(inner: Array) -> Array:
     """Solves the tanh GELU's cubic for x."""
     scale = 2 / math.sqrt(3 * _GELU_CUBIC)
-    x = scale * np.sinh(np.arcsinh(3 * inner / (_GELU_GAIN * scale)) / 3)
-    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x / _ROOT_2), np.float64)
+    return np.asarray(scale * np.sinh(np.arcsinh(3 * inner / (_GELU_GAIN * scale)) / 3))
+
+
+def _erf_for_tanh(inner: Array) -> Array:
+    return np.asarray(np.frompyfunc(math.erf, 1, 1)(_gelu_argument(inner) / _ROOT_2), np.float64)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -69,6 +72,7 @@ _SIBLINGS: dict[str, dict[str, Any]] = {
     "tanh": {
         "it is GELU's erf form, and not its tanh form": _erf_for_tanh,
         "it is sigmoid, and not tanh": _sigmoid,
+        "it is SiLU, and not GELU": lambda inner: 2 * _sigmoid(_gelu_argument(inner)) - 1,
         "it is 1: a GELU is not applied": np.ones_like,
     },
     "erf": {
@@ -155,8 +159,26 @@ def siblings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
             yield Edit(
                 "step", f"it multiplies by 1 + {name}", step.place, ((site, position),), on_operand(lambda x: 1 + x)
             )
+    is_square = step.name == "square" or step.operands[1:] in ((2,), step.operands[:1])
+    if step.name in ("square", "pow", "mul") and is_square and (step.name != "mul" or step.operands[1] != 2):
+        yield Edit(
+            "step",
+            "it is the absolute value, and not the square",
+            step.place,
+            ((site, 0),),
+            instead(lambda x, *_: abs(x)),
+        )
+    if step.name == "add":
+        yield from _epsilon_inside(editor, site, step)
     if step.name in ("sqrt", "rsqrt"):
         yield from _epsilon_outside(editor, site, step)
+
+
+def _epsilon_inside(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
+    before = editor.trace.writer_of(step)
+    if before and before.name == "sqrt" and isinstance(epsilon := step.operands[-1], float):
+        message = f"{number_text(epsilon)} is added before the root, and not after"
+        yield Edit("step", message, step.place, ((site, 0),), instead(lambda root, _: np.sqrt(root * root + epsilon)))
 
 
 def _epsilon_outside(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
