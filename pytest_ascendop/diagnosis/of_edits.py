@@ -189,7 +189,10 @@ def _plain_numbers(value: float, start: float, constants: list[float]) -> list[f
             if 0 < value < 1 and _is_whole(start ** (1 / power))
         ]
     near = [x for x in related if abs(x - value) < abs(start - value) / 4 and abs(x - value) <= max(abs(value), 1) / 4]
-    return list(dict.fromkeys([*sorted(near, key=lambda x: abs(x - value))[:2], float(f"{value:.1g}")]))
+    nearest = sorted(near, key=lambda x: abs(x - value))[:2]
+    one_digit = float(f"{value:.1g}")
+    is_round = float(f"{start:.1g}") == start
+    return list(dict.fromkeys([one_digit, *nearest] if is_round else [*nearest, one_digit]))
 
 
 def _is_whole(number: float) -> bool:
@@ -218,7 +221,7 @@ def _is_solid_part(edit: Edit, failure: Failure, elements: Array) -> bool:
     if np.count_nonzero(elements) < _LEAST_PART * np.count_nonzero(computed):
         return False
     # One row that was only moved may match by chance, among so many readings.
-    return edit.kind != "misplaced" or elements.ndim < 2 or np.count_nonzero(elements.any(axis=-1)) > 1
+    return edit.kind != "misplaced" or elements.ndim < 2 or int(np.count_nonzero(elements.any(axis=-1))) > 1
 
 
 def _confirmed(editor: Editor, failure: Failure, candidates: list[Candidate]) -> Explained | None:
