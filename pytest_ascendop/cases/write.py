@@ -121,6 +121,8 @@ class Mover:
             return self._command(spec)
         if "files" in spec:
             return {**spec, "files": {name: self.path(path) for name, path in spec["files"].items()}}
+        if "cann_bench" in spec:
+            return {"cann_bench": self.spec(spec["cann_bench"])}
         return {**spec, "torch": self.spec(spec["torch"])} if "torch" in spec else spec
 
 

@@ -25,6 +25,7 @@ from ..tensors.rounding import cast, widen
 from ..text.wording import brief, shape_text, suggestion
 from ..trace.reference import Framework, Reference, imports_torch
 from ..verdict.declare import declaration_of
+from .cann_bench_hooks import as_prepare
 
 _STAGE = "inputs"
 _STREAM = "/prepare"
@@ -68,13 +69,16 @@ def _trial_shape(spec: TensorSpec, data: Mapping[str, Any]) -> tuple[int, ...]:
 
 
 def prepare_address(case: Case) -> str | None:
-    return case.prepare["torch"] if isinstance(case.prepare, Mapping) else case.prepare  # type: ignore[no-any-return]
+    return next(iter(case.prepare.values())) if isinstance(case.prepare, Mapping) else case.prepare  # type: ignore[no-any-return]
 
 
 def _load_prepare(case: Case) -> Function | None:
     address = prepare_address(case)
+    if address is None:
+        return None
     with in_field("prepare"):
-        return None if address is None else load_function(address, case.bases, _STAGE)
+        function = load_function(address, case.bases, _STAGE)
+    return as_prepare(function) if isinstance(case.prepare, Mapping) and "cann_bench" in case.prepare else function
 
 
 def attrs_for_prepare(case: Case) -> frozenset[str]:
