@@ -19,7 +19,7 @@ _COMMANDS = {
     "check": ("check", "judge an output file against an operator's reference, given its input files"),
     "compare": ("compare", "judge an output file against a golden file"),
     "gen": ("gen", "write a case's inputs and golden, for a machine that has only the NPU"),
-    "import": ("import_cases", "convert msopst JSON, TTK CSV or cann-bench CSV to a case file"),
+    "import": ("import_cases", "convert msopst JSON, TTK CSV or a cann-bench task to a case file"),
     "tiling": ("tiling", "check a TCubeTiling, or propose one"),
     "triage": ("triage", "narrow down why a case fails"),
     "suite": ("suite", "write a suite of boundary, special-value and precision cases from one case"),
