@@ -220,3 +220,11 @@ def test_a_row_that_an_additive_mask_swallows_passes_weakly(dtype, masked):
     verdict = verify(golden, inputs, golden(**inputs))
     assert verdict.passed
     assert verdict.weak
+
+
+def test_an_infinite_weight_beside_padding_passes_the_goldens_own_output():
+    inputs = {"x": normal(2, 16, 12, 12), "weight": normal(8, 16, 3, 3)}
+    inputs["weight"][0, 0, 0, 0] = torch.inf
+    own = F.conv2d(*inputs.values(), padding=1)
+    assert verify(F.conv2d, inputs, own, {"padding": 1})
+    assert not verify(F.conv2d, inputs, own.nan_to_num(0, 0, 0), {"padding": 1})

@@ -154,6 +154,11 @@ class Oracle:
         return self._first.recording.returned
 
     @cached_property
+    def run_plainly(self) -> Mapping[str, Array]:
+        """Unlike a recording, this runs torch's fused kernels."""
+        return self.reference.run(self.inputs)
+
+    @cached_property
     def undefined(self) -> Mapping[str, Array]:
         """The elements of each output that the reference gives no value, if there are any."""
         if self.golden is not None or self._batches:

@@ -30,6 +30,7 @@ STAGES = ((4, 30), (6, 10), (8, 5), (16, 2), (64, 1))
 _LIMIT_PER_DEVIATION = DEVIATIONS / Precision.factor
 _WIDESPREAD = 0.02
 """Four runs underrate about one element in a thousand. This share of a large output is past chance."""
+_SAME_VALUE = 2.0**-5
 _SENSITIVITY_RUNS = 16
 _SENSITIVITY_STEP = 2.0**-30
 _JUMP_RESPONSE = 2.0**20
@@ -50,6 +51,20 @@ def _intermediate(oracle: Oracle, name: str) -> Array:
     return np.asarray(size)
 
 
+def _special_in_own_types(comparison: Comparison) -> Array | None:
+    """Where the reference's own run and its replay disagree on NaN or infinity, and the kernel sides with the former."""
+    if np.isfinite(comparison.actual).all() and comparison.target is comparison.expected:
+        return None
+    own = widen(comparison.oracle.run_plainly[comparison.name])
+    if own.size != comparison.actual.size:
+        return None
+    own = own.reshape(comparison.actual.shape)
+    overflows = ~np.isfinite(own) & ~np.isfinite(comparison.values)
+    # An infinity times a convolution's padding is NaN in one of torch's kernels, and left out in another.
+    has_no_nan = np.isnan(comparison.expected) & ~np.isnan(own) & np.isclose(comparison.values, own, rtol=_SAME_VALUE)
+    return np.asarray(overflows | has_no_nan)
+
+
 def _least_band(comparison: Comparison, precision: Precision) -> Band:
     """What needs no noisy run: one float32 rounding."""
     oracle = comparison.oracle
@@ -57,10 +72,7 @@ def _least_band(comparison: Comparison, precision: Precision) -> Band:
     band = Band(in_chunks(lambda target: U * np.abs(target), comparison.target))
     if oracle.has_own_roundings:
         band = replace(band, stored_as=comparison.stored_as)
-        if not np.isfinite(comparison.actual).all():
-            # The reference overflows in its own types, so a kernel that rounds where it does may too.
-            own = widen(oracle.returned[comparison.name]).reshape(shape)
-            band = replace(band, excused=~np.isfinite(own) & ~np.isfinite(comparison.values))
+        band = replace(band, excused=_special_in_own_types(comparison))
     if precision.roundings > 1:
         band = replace(band, intermediate=_intermediate(oracle, comparison.name).reshape(shape))
     return band
