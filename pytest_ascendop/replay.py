@@ -16,6 +16,7 @@ from .functions import BUNDLED, locate, split_spec
 from .kernels.buffers import held_specs
 from .kernels.command import copy_extras, file_stem, tensor_paths
 from .model import Case, TensorSpec
+from .runner.conventions import convention_of
 from .runner.inputs import attrs_for_prepare, with_inputs
 from .runner.prepare import Prepared, names_torch, reference_of
 from .runner.run import Execution
@@ -38,6 +39,9 @@ def _with_reference(folder: Path, case: Case, portable: Case, judge: Judge | Non
             shutil.copyfile(locate(file, case.bases, "reference"), folder / files[name])
             files[name] += f"#{key}" if key else ""
         return replace(portable, reference={"files": files})
+    if convention_of(case.reference):
+        # A suite's golden may load its neighbours, so it stays where it is.
+        return portable
     source, function = split_spec(address, "reference")
     # The folder may lose its torch kernel, which can be the only sign that the reference takes tensors.
     is_torch = judge.oracle.uses_torch if judge else names_torch(case.reference)

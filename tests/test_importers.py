@@ -23,17 +23,17 @@ def test_msopst(project):
         "outputs": {"z": tensor(4, 9)},
         "rule": {"name": "msopst", "threshold": 0.001, "ratio": 0.02},
     }
-    assert list(listing["not_carried_over"]) == ['calc_expect_func_file = "golden.py:add"']
+    assert list(listing["not_carried_over"]) == ['calc_expect_func_file = "golden.py:add": no such file']
     assert "[1, 2] combinations" in listing["refused"]["uneven"]
     statuses = project.pytest("--ascend-kernel=add=emulator").statuses
     assert statuses == {"加法_001_001": "passed", "加法_001_002": "passed", "uneven": "skipped"}
 
 
 def test_ttk(project):
-    listing, cases = imported(project, FOREIGN / "ttk.csv")
+    listing, cases = imported(project, FOREIGN / "ttk.csv", "--compare=close")
     assert cases["turned"]["dims"] == {"M": 8, "K": 40, "N": 24}
     assert cases["turned"]["inputs"]["a"] == tensor(
-        "M", "K", dtype="float16", transposed=True, data={"uniform": [-1, 1], "sprinkle": ["inf"]}
+        "M", "K", dtype="float16", transposed=True, data={"uniform": [-1, 1], "sprinkle": ["inf", -1, 1]}
     )
     assert cases["turned"]["rule"] == {"name": "error_ratio", "rtol": 0.002, "atol": 0.0001, "error_tol": 0.001}
     assert (cases["fractal"]["inputs"]["b"]["format"], cases["fractal"]["dims"]["N"]) == ("NZ", 40)
@@ -54,7 +54,7 @@ def test_full_width_text_is_read_and_a_tolerance_must_be_finite(project):
     text = (FOREIGN / "ttk.csv").read_text(encoding="utf-8")
     typed = project.write("typed.csv", text.replace("(40, 8)", "（４０，8）").replace(",float16,", ",ｆｌｏａｔ16,"))
     assert imported(project, typed) == imported(project, FOREIGN / "ttk.csv")
-    listing, _ = imported(project, project.write("nan.csv", text.replace(",0.0001,", ",NaN,")))
+    listing, _ = imported(project, project.write("nan.csv", text.replace(",0.0001,", ",NaN,")), "--compare=close")
     assert "expected a finite number" in listing["refused"]["turned"]
 
 

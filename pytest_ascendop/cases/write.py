@@ -23,6 +23,7 @@ _PLAIN_KEYS = (
     *("note", "marks", "dims", "types", "attrs", "seed", "kernel", "reference", "benchmark", "rule", "expect"),
     *("soc", "tiling", "template", "fault", "repeat", "timeout", "search", "prepare"),
 )
+_HOLDS_ADDRESS = ("torch", "cann_bench", "ttk", "msopst", "function")
 _DEFAULTS = {field.name: field.default for field in fields(Case)}
 
 
@@ -121,9 +122,7 @@ class Mover:
             return self._command(spec)
         if "files" in spec:
             return {**spec, "files": {name: self.path(path) for name, path in spec["files"].items()}}
-        if "cann_bench" in spec:
-            return {"cann_bench": self.spec(spec["cann_bench"])}
-        return {**spec, "torch": self.spec(spec["torch"])} if "torch" in spec else spec
+        return {key: self.spec(x) if key in _HOLDS_ADDRESS else x for key, x in spec.items()}
 
 
 def relocated(case: Case, anchor: Path, *, always_relative: bool = False) -> Case:

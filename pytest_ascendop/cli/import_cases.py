@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 from ..cases.importers.cann_bench_task import is_task
-from ..cases.importers.convert import import_file
+from ..cases.importers.convert import TTK_ONLY, Imported, import_file
 from ..cases.write import save_document
 from ..functions import bundled_operators
 from ..model import AscendError
@@ -24,15 +24,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--op", metavar="NAME", help="the operator's name here; a bundled one's tensors are matched by position"
     )
+    parser.add_argument("--golden", type=Path, metavar="PATH", help="TTK's golden.py, if it is not in tests/assets")
+    parser.add_argument("--compare", choices=["close"], help="judge by a TTK file's tolerance columns")
     add_force_flag(parser)
     add_json_flag(parser)
 
 
+def _convert(arguments: argparse.Namespace) -> Imported:
+    source = arguments.file.absolute()
+    target = arguments.output.absolute()
+    golden = arguments.golden and arguments.golden.absolute()
+    if not is_task(source):
+        return import_file(source, target, arguments.op, golden, close=bool(arguments.compare))
+    if golden or arguments.compare:
+        raise AscendError(TTK_ONLY)
+    return import_task(source, target, arguments.op)
+
+
 def run(arguments: argparse.Namespace) -> int:
     refuse_overwrite(arguments.output, arguments.force)
-    convert = import_task if is_task(arguments.file) else import_file
     try:
-        imported = convert(arguments.file.absolute(), arguments.output.absolute(), arguments.op)
+        imported = _convert(arguments)
     except AscendError as error:
         raise AscendError(f"{arguments.file}: {error}") from None
     save_document(arguments.output, imported.document)
@@ -49,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     for what, names in imported.dropped.items():
         print(printable(f"  {what} ({names[0] if len(names) == 1 else counted(len(names), 'case')})"))
     command = f"pytest --ascend-cases {shlex.quote(str(arguments.output))}"
-    if "reference" in imported.document.get("defaults", {}):
+    if any("reference" in x for x in (imported.document.get("defaults", {}), *imported.document["cases"])):
         print(f"Write ops/{op}.py, then run: {command}")
     elif op in bundled_operators():
         print(f"Run them: {command} --ascend-kernel={op}=emulator (or your own kernel)")

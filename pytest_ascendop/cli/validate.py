@@ -42,7 +42,9 @@ def _inspect(case: Case) -> Json:
         return row
     try:
         prepare_without_kernel(case) if case.kernel is None and case.fault is None else prepare(case)
-        check_budget(case, raw_integers=True)
+        # A large case runs only on request, and may be meant for another machine.
+        if "large" not in case.marks:
+            check_budget(case, raw_integers=True)
         _check_data(case)
     except AscendError as error:
         return {**row, "error": f"{where(case)}: {error}"}

@@ -26,6 +26,7 @@ from ..text.wording import brief, shape_text, suggestion
 from ..trace.reference import Framework, Reference, imports_torch
 from ..verdict.declare import declaration_of
 from .cann_bench_hooks import as_prepare
+from .conventions import adapted_prepare, convention_of
 
 _STAGE = "inputs"
 _STREAM = "/prepare"
@@ -69,6 +70,8 @@ def _trial_shape(spec: TensorSpec, data: Mapping[str, Any]) -> tuple[int, ...]:
 
 
 def prepare_address(case: Case) -> str | None:
+    if form := convention_of(case.prepare):
+        return str(form["function"])
     return next(iter(case.prepare.values())) if isinstance(case.prepare, Mapping) else case.prepare  # type: ignore[no-any-return]
 
 
@@ -77,6 +80,8 @@ def _load_prepare(case: Case) -> Function | None:
     if address is None:
         return None
     with in_field("prepare"):
+        if convention_of(case.prepare):
+            return adapted_prepare(case, address)
         function = load_function(address, case.bases, _STAGE)
     return as_prepare(function) if isinstance(case.prepare, Mapping) and "cann_bench" in case.prepare else function
 
@@ -132,7 +137,8 @@ def _called(function: Function, case: Case, inputs: Mapping[str, Array], framewo
 
 def _replacements(function: Function, case: Case, inputs: Mapping[str, Array]) -> dict[str, Any]:
     """As for a reference, a function that does not say what it takes gets arrays, and tensors if those fail."""
-    declared = "torch" if isinstance(case.prepare, Mapping) else declaration_of(function).framework
+    takes_tensors = isinstance(case.prepare, Mapping) and not convention_of(case.prepare)
+    declared = "torch" if takes_tensors else declaration_of(function).framework
     framework = Reference.of(function, {}, (), False, declared).framework
     try:
         return _called(function, case, inputs, framework)

@@ -27,6 +27,7 @@ from ..verdict.judge import Judge
 from ..verdict.oracle import Oracle
 from ..verdict.rules import GOLDEN_RULE, Rule, parse_rule
 from .budget import memory_for_reference
+from .conventions import adapted_reference, convention_of
 from .inputs import prepare_address, with_inputs
 
 
@@ -75,6 +76,8 @@ class Prepared:
     def load_reference(self) -> Function | None:
         if self.reference is None:
             return None
+        if convention_of(self.case.reference):
+            return adapted_reference(self.case, self.reference)
         if names_torch(self.case.reference):
             require_torch()
         return load_function(self.reference, self.case.bases, "reference")
@@ -146,7 +149,8 @@ def reference_of(case: Case) -> str | None:
     with in_field("reference"):
         if case.reference is None:
             return default_reference(case.op, case.bases)
-        return _located(case.reference, case.bases)
+        form = convention_of(case.reference)
+        return _located(form["function"] if form else case.reference, case.bases)
 
 
 def preparer_of(case: Case) -> str | None:

@@ -16,7 +16,10 @@ from ..write import document_of
 from . import cann_bench, msopst, ttk
 from .entries import operator_name, to_entry
 from .foreign import Foreign
+from .options import Options
 from .tables import find_header
+
+TTK_ONLY = "--golden and --compare are for a TTK CSV, and this is none"
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,21 @@ class Imported:
     """What was not carried over, with the cases that had it."""
 
 
-def _foreign_cases(source: Path) -> list[Foreign]:
+def _foreign_cases(options: Options) -> list[Foreign]:
+    source = options.source
     raw = read_bytes(source)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise AscendError("it is a workbook; save the sheet as CSV")
     text = decode(raw)
-    for reader in (ttk, cann_bench):
-        if source.suffix.lower() != ".json" and find_header(text, reader.MARKER):
-            return list(reader.read_cases(text))
-    if source.suffix.lower() == ".json" or re.match(r"\s*[\[{]", text):
-        return list(msopst.read_cases(text))
+    is_json = source.suffix.lower() == ".json"
+    if not is_json and find_header(text, ttk.MARKER):
+        return list(ttk.read_cases(text, options))
+    if options.golden or options.close:
+        raise AscendError(TTK_ONLY)
+    if not is_json and find_header(text, cann_bench.MARKER):
+        return list(cann_bench.read_cases(text))
+    if is_json or re.match(r"\s*[\[{]", text):
+        return list(msopst.read_cases(text, options))
     raise AscendError(
         f"expected msopst JSON, a TTK CSV (with a {ttk.MARKER} column) or a cann-bench CSV (with {cann_bench.MARKER})"
     )
@@ -47,7 +55,7 @@ def _entry(case: Foreign, op: str, source: Path, target: Path) -> Json:
     if case.problem:
         raise AscendError(case.problem)
     entry: Json = plain(to_entry(case, op))
-    for data in (tensor.get("data", {}) for tensor in entry["inputs"].values()):
+    for data in (tensor.get("data", {}) for tensor in entry["inputs"].values() if isinstance(tensor, dict)):
         if "file" in data:
             data["file"] = relative(source.parent / data["file"], target.parent)
     (loaded,) = cases_of(document_of(op, [entry]), target, target.parent)
@@ -56,9 +64,11 @@ def _entry(case: Foreign, op: str, source: Path, target: Path) -> Json:
     return entry
 
 
-def import_file(source: Path, target: Path, op: str | None = None) -> Imported:
+def import_file(
+    source: Path, target: Path, op: str | None = None, golden: Path | None = None, close: bool = False
+) -> Imported:
     """`op` names the operator in the result. In a file of several operators it picks one."""
-    cases = _foreign_cases(source)
+    cases = _foreign_cases(Options(source, target, golden, close))
     ops = list(dict.fromkeys(operator_name(case.op) for case in cases if case.op and not case.problem))
     picked = operator_name(op) if op and operator_name(op) in ops else next(iter(ops), None)
     if len(ops) > 1 and not (op and operator_name(op) in ops):

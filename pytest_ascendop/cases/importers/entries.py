@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from ...calling import with_lists
 from ...model import AscendError, Json, Role, Shape, TensorSpec
 from ...tensors.dtypes import dtype_named
 from ...tensors.layouts import FRACTAL, stored_shape
 from ...text.wording import brief, shape_text
+from ..specs import IN_PLACE_KEYS
 from .foreign import Foreign, Tensor
 
 
@@ -40,6 +43,8 @@ SIGNATURES = {
 }
 _TRANSPOSE_ATTRS = {"transpose_x1": 0, "transpose_a": 0, "transpose_x2": 1, "transpose_b": 1}
 _HF32_IMPL_MODE = 0x40
+_LARGE_ELEMENTS = 2**24
+_MEMBER = re.compile(r"\w+\[\d+\]")
 _DENSE_FORMATS = ("ND", "NCHW", "NHWC", "NCDHW", "NDHWC", "HWCN", "DHWCN", "NCL", "NLC")
 
 
@@ -121,17 +126,29 @@ def _named(case: Foreign, signature: Signature | None, role: Role) -> Iterator[t
     for place, tensor in present:
         if signature is None:
             fallback = ("x" if role == "input" else "y") + (str(place + 1) if len(present) > 1 else "")
-            yield place, tensor, re.sub(r"\W|^(?=\d)", "_", tensor.name or "") or fallback, None
+            name = tensor.name or fallback
+            yield place, tensor, name if _MEMBER.fullmatch(name) else re.sub(r"\W|^(?=\d)", "_", name), None
             continue
         ours = list(signature.inputs.items()) if role == "input" else [signature.output]
+        if _MEMBER.fullmatch(tensor.name or ""):
+            raise AscendError(f"an {role} is a tensor list, and the operator takes none")
         if place >= len(ours):
             raise AscendError(f"it has more {role}s than the operator, which has {', '.join(dict(ours))}")
         yield place, tensor, *ours[place]
 
 
+def _in_place(name: str, before: Json, after: Json) -> Json:
+    for key in ("shape", "dtype", "format"):
+        if before.get(key) != after.get(key):
+            raise AscendError(
+                f"{name} is updated in place, but its {key} goes from {before.get(key)} to {after.get(key)}"
+            )
+    return {key: x for key, x in after.items() if key in IN_PLACE_KEYS}
+
+
 def to_entry(case: Foreign, op: str) -> Json:
     """Raises AscendError if the case contradicts itself, or has no form here."""
-    signature = SIGNATURES.get(op)
+    signature = None if case.settings.keys() & {"reference", "prepare"} else SIGNATURES.get(op)
     attrs, transposed = _attributes(case, signature)
     if not case.outputs:
         first = next(filter(None, case.inputs), None)
@@ -159,4 +176,9 @@ def to_entry(case: Foreign, op: str) -> Json:
         if spec.name in entry[f"{spec.role}s"]:
             raise AscendError(f"two tensors are called {spec.name}")
         entry[f"{spec.role}s"][spec.name] = _entry_of(sized, tensor, letters)
+    for name in entry["inputs"].keys() & entry["outputs"].keys():
+        entry["outputs"][name] = _in_place(name, entry["inputs"][name], entry["outputs"][name])
+    entry |= {side: with_lists(entry[side]) for side in ("inputs", "outputs")}
+    if sum(math.prod(spec.shape) for spec, _, _ in tensors) > _LARGE_ELEMENTS:
+        entry["marks"] = ["large"]
     return {**entry, **({"attrs": attrs} if attrs else {}), **case.settings}

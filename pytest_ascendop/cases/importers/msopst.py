@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from pathlib import PureWindowsPath
 from typing import Any
 
 from ...model import AscendError, Json
 from ...text import strict_json
 from ...text.wording import brief
 from .foreign import Foreign, Tensor, as_number, as_shape, as_tolerance, range_data
+from .options import Options
 
-_CASE_KEYS = {"case_name", "op", "input_desc", "output_desc", "attr", "expect", "error_threshold"}
+_CASE_KEYS = {
+    "case_name",
+    "op",
+    "input_desc",
+    "output_desc",
+    "attr",
+    "expect",
+    "error_threshold",
+    "calc_expect_func_file",
+}
 _TENSOR_KEYS = {
     "name",
     "format",
@@ -96,7 +108,22 @@ def _settings(entry: Json, dropped: list[str]) -> Json:
     return settings
 
 
-def _expand(entry: Json, stub: Foreign) -> list[Foreign]:
+def _golden(entry: Json, options: Options, dropped: list[str]) -> Json:
+    written = str(entry.get("calc_expect_func_file") or "")
+    file, colon, function = written.rpartition(":")
+    # These paths are often absolute ones of the author's machine.
+    places = [options.source.parent / file, options.source.parent / PureWindowsPath(file).name]
+    path = next((x for x in places if os.path.isfile(x)), None)
+    if written and not (colon and path):
+        dropped.append(
+            f"calc_expect_func_file = {brief(written)}: {'no such file' if colon else 'it names no function'}"
+        )
+    if not path:
+        return {}
+    return {"reference": {"msopst": {"function": options.address(path, function or str(entry["op"]))}}}
+
+
+def _expand(entry: Json, stub: Foreign, options: Options) -> list[Foreign]:
     """Tensors are zipped and not crossed, as in msopst; unlike there, ranges keep them in step."""
     if "fuzz_impl" in entry:
         raise AscendError('it is a fuzz case, whose values come from code; use "search" instead')
@@ -109,16 +136,17 @@ def _expand(entry: Json, stub: Foreign) -> list[Foreign]:
         raise AscendError("attr must be a list of objects, each with a name and a value")
     dropped = _unread(entry, _CASE_KEYS)
     tensors = [_variants(x, place < len(inputs), dropped) for place, x in enumerate(inputs + outputs)]
-    counts = {len(variants) for variants in tensors if any(options != [None] for options in variants)}
+    counts = {len(variants) for variants in tensors if any(x != [None] for x in variants)}
     if len(counts) != 1:
         raise AscendError(
             f"its tensors have {sorted(counts)} combinations of format, shape and type; expected one count"
         )
     cases, settings = [], _settings(entry, dropped)
+    settings |= _golden(entry, options, dropped)
     for index in range(counts.pop()):
-        options = [variants[index % len(variants)] for variants in tensors]
-        for choice in range(max(map(len, options))):
-            row = [each[choice % len(each)] for each in options]
+        forms = [variants[index % len(variants)] for variants in tensors]
+        for choice in range(max(map(len, forms))):
+            row = [each[choice % len(each)] for each in forms]
             named = {str(x["name"]): x["value"] for x in attrs}
             cases.append(
                 Foreign(
@@ -134,7 +162,7 @@ def _expand(entry: Json, stub: Foreign) -> list[Foreign]:
     return cases if len(cases) == 1 else [replace(x, name=f"{x.name}_{n:03}") for n, x in enumerate(cases, 1)]
 
 
-def read_cases(text: str) -> Iterator[Foreign]:
+def read_cases(text: str, options: Options) -> Iterator[Foreign]:
     document = strict_json.loads(text)
     entries = document if isinstance(document, list) else [document]
     if not any(isinstance(entry, dict) and "case_name" in entry for entry in entries):
@@ -148,6 +176,6 @@ def read_cases(text: str) -> Iterator[Foreign]:
         try:
             if "compile_flag" in entry:
                 raise AscendError(f"it is a build setting, not a case: {brief(entry)}")
-            yield from _expand(entry, stub)
+            yield from _expand(entry, stub, options)
         except AscendError as error:
             yield replace(stub, problem=str(error))

@@ -18,6 +18,7 @@ from ...text.wording import brief
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
+_EMPTY = ("", "()", "[]", "{}")
 _MAX_CELL = 100_000
 _NAMES = {
     "inf": math.inf,
@@ -52,7 +53,7 @@ class Row:
             raise AscendError(f"{column} is {brief(text)}, which is not a literal") from None
 
     def unread(self, known: Collection[str]) -> list[str]:
-        return [f"column {name}" for name, text in self.cells.items() if text and name not in known]
+        return [f"column {name}" for name, text in self.cells.items() if text not in _EMPTY and name not in known]
 
 
 def _literal(node: ast.expr) -> Any:

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
-from ...model import AscendError
+from ...calling import list_name
+from ...model import AscendError, Json, Shape
 from ...tensors.dtypes import dtype_named
-from .foreign import Foreign, Tensor, as_shape, as_tolerance, range_data
+from ...text.wording import brief
+from .entries import SIGNATURES, operator_name
+from .foreign import Foreign, Tensor, as_shape, as_tolerance
+from .options import Options
 from .tables import Row, for_each, nested, read_rows
+from .ttk_data import constant, ranged
+from .ttk_plugins import Plugin, find_plugins, plugin_files
+
+Slot = Tensor | list[Tensor] | None
+"""One of an operator's inputs or outputs."""
+Plugins = tuple[Plugin | None, Plugin | None]
 
 MARKER = "testcase_name"
+_DEFAULT_ATOL = 1e-8
+_DTYPES = {"float4_e2m1": "float4_e2m1fn", "float8_e8m0": "float8_e8m0fnu"}
 _KNOWN = {
     *(
         f"{side}_{kind}"
@@ -24,6 +38,8 @@ _KNOWN = {
         "input_data_ranges",
         "precision_tolerances",
         "absolute_precision",
+        "output_inplace_indexes",
+        "output_shape_unknown_indexes",
         "is_enabled",
         "remark",
     ),
@@ -39,56 +55,152 @@ def _words(row: Row, column: str) -> Any:
     return row.text(column) if row.text(column).isidentifier() else row.value(column)
 
 
-def _tensors(row: Row, side: str) -> list[Tensor | None]:
+def _is_list(shape: Any) -> bool:
+    return isinstance(shape, list) and any(isinstance(x, list) for x in shape)
+
+
+def _tensor(shape: Any, original: Any, dtype: Any, layout: Any, side: str) -> Tensor:
+    stored = as_shape(shape, f"a tensor in {side}_shapes")
+    known: Shape | None = stored
+    if "NZ" in str(layout).upper():
+        known = None if original is None else as_shape(original, f"a tensor in {side}_ori_shapes")
+    return Tensor(known, _DTYPES.get(str(dtype), str(dtype)), str(layout or "ND"), stored=stored)
+
+
+def _slots(row: Row, side: str) -> list[Slot]:
     shapes = nested(row.value(f"{side}_shapes"))
     if not isinstance(shapes, list) or not row.text(f"{side}_dtypes"):
         raise AscendError(f"{side}_shapes and {side}_dtypes are required")
-    logical = for_each(nested(row.value(f"{side}_ori_shapes")), len(shapes))
-    dtypes, formats = (
-        for_each(_words(row, f"{side}_dtypes"), len(shapes)),
-        for_each(_words(row, f"{side}_formats"), len(shapes), "ND"),
-    )
-    tensors: list[Tensor | None] = []
-    for shape, original, dtype, layout in zip(shapes, logical, dtypes, formats, strict=True):
-        if shape is None:
-            tensors.append(None)
+    columns = (nested(row.value(f"{side}_ori_shapes")), _words(row, f"{side}_dtypes"), _words(row, f"{side}_formats"))
+    slots: list[Slot] = []
+    for shape, original, dtype, layout in zip(shapes, *(for_each(x, len(shapes)) for x in columns), strict=True):
+        if _is_list(shape):
+            members = zip(shape, *(for_each(x, len(shape)) for x in (nested(original), dtype, layout)), strict=True)
+            slots.append([_tensor(x, ori, kind, form, side) for x, ori, kind, form in members])
+        else:
+            slots.append(None if shape is None else _tensor(shape, original, dtype, layout, side))
+    return slots
+
+
+def _flat(slots: Sequence[Slot]) -> list[Tensor | None]:
+    return [x for slot in slots for x in (slot if isinstance(slot, list) else [slot])]
+
+
+def _spread(value: Any, slots: Sequence[Slot], *, of_pairs: bool) -> list[Any]:
+    """A column's entry for each of the flat tensors. An entry for a list serves its members, or has one for each."""
+    entries = for_each(nested(value) if of_pairs else value, len(slots))
+    return [
+        x
+        for slot, entry in zip(slots, entries, strict=True)
+        for x in for_each([entry] if of_pairs and not _is_list(entry) else entry, len(_flat([slot])))
+    ]
+
+
+def _name(slots: Sequence[Slot], names: Sequence[str], letter: str) -> None:
+    for place, slot in enumerate(slots):
+        fallback = letter + (str(place + 1) if sum(x is not None for x in slots) > 1 else "")
+        name = names[place] if place < len(names) else fallback
+        for index, tensor in enumerate(_flat([slot])):
+            if tensor:
+                tensor.name = f"{name}[{index}]" if isinstance(slot, list) else name
+
+
+def _name_outputs(row: Row, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> None:
+    """An in-place output gets its input's name. The column counts the members of lists one by one."""
+    sources = _flat(inputs)
+    is_y_taken = any(re.fullmatch(r"y\d*", list_name(x.name or "")) for x in sources if x)
+    _name(outputs, (), "output" if is_y_taken else "y")
+    indexes = row.value("output_inplace_indexes")
+    for output, index in zip(_flat(outputs), indexes if isinstance(indexes, list) else [indexes], strict=False):
+        if output is None or index is None:
             continue
-        stored = as_shape(
-            shape,
-            f"a tensor in {side}_shapes (tensor lists are not supported)"
-            if isinstance(shape, list) and shape and isinstance(shape[0], list)
-            else f"a tensor in {side}_shapes",
-        )
-        is_nz = "NZ" in str(layout).upper()
-        known = (
-            (None if original is None else as_shape(original, f"a tensor in {side}_ori_shapes")) if is_nz else stored
-        )
-        tensors.append(Tensor(known, str(dtype), str(layout), stored=stored))
-    return tensors
+        if type(index) is not int or not 0 <= index < len(sources):
+            raise AscendError(f"output_inplace_indexes has {brief(index)}; expected the position of an input")
+        if source := sources[index]:
+            output.name = source.name
 
 
-def _read(row: Row, case: Foreign) -> None:
-    if row.problem or row.text("api_name"):
-        raise AscendError(row.problem or "it is an API case (api_name); only kernel cases are supported")
-    case.inputs, case.outputs = _tensors(row, "input"), [x for x in _tensors(row, "output") if x]
-    ranges = for_each(nested(row.value("input_data_ranges")), len(case.inputs))
+def _give_data(row: Row, case: Foreign, inputs: Sequence[Slot], names: Sequence[str]) -> None:
+    ranges = _spread(row.value("input_data_ranges"), inputs, of_pairs=True)
     for tensor, bounds in zip(case.inputs, ranges, strict=True):
-        if tensor:
-            tensor.data = range_data(bounds or [-2, 2], tensor.dtype, case.dropped)
-    case.attrs = row.value("attributes") or {}
-    if not isinstance(case.attrs, dict):
-        raise AscendError("attributes must be a dict")
+        if tensor is None:
+            continue
+        if tensor.name in names and (value := case.attrs.pop(tensor.name or "", None)) is not None:
+            tensor.data = constant(value)
+            continue
+        tensor.data = ranged(bounds, tensor.dtype, tensor.stored or (), case.dropped)
+        if len(names) < len(inputs) and tensor.dtype in ("int32", "int64"):
+            alike = [key for key, x in case.attrs.items() if isinstance(x, list) and (len(x),) == tensor.shape]
+            case.dropped += [f"attribute {key} may be the values of {tensor.name}; no golden names it" for key in alike]
+    for name, slot in zip(names, inputs, strict=False):
+        if slot is None and name in case.attrs:
+            case.dropped.append(f"attribute {name}, whose input is absent")
+            del case.attrs[name]
+
+
+def _give_close_rules(row: Row, case: Foreign, outputs: Sequence[Slot]) -> None:
+    text = row.text("absolute_precision")
     # A spreadsheet that separates with semicolons writes a decimal comma.
-    atol = as_tolerance(row.text("absolute_precision").replace(",", ".") or 1e-8, "absolute_precision")
-    tolerances = for_each(nested(row.value("precision_tolerances")), len(case.outputs))
-    for output, pair in zip(case.outputs, tolerances, strict=True):
+    absolute = row.value("absolute_precision") if text.startswith(("(", "[")) else text.replace(",", ".") or None
+    pairs = _spread(row.value("precision_tolerances"), outputs, of_pairs=True)
+    for output, pair, atol in zip(_flat(outputs), pairs, _spread(absolute, outputs, of_pairs=False), strict=True):
         if pair is not None and (not isinstance(pair, list) or len(pair) != 2):
             raise AscendError("precision_tolerances must hold (rtol, ptol) for each output")
-        if pair and dtype_named(output.dtype).is_float:
+        if output and pair and dtype_named(output.dtype).is_float:
             rtol, ptol = (as_tolerance(x, "precision_tolerances") for x in pair)
+            atol = as_tolerance(_DEFAULT_ATOL if atol is None else atol, "absolute_precision")
             output.rule = {"name": "error_ratio", "rtol": rtol, "atol": atol, "error_tol": ptol}
     if len(case.outputs) == 1 and case.outputs[0].rule:
         case.settings["rule"], case.outputs[0].rule = case.outputs[0].rule, None
+
+
+def _convention(row: Row, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Json:
+    """What a TTK function is told that a case has no other place for. An NZ tensor reaches it as a plain one."""
+    form: Json = {}
+    keywords: Json = {}
+    for side, slots in (("input", inputs), ("output", outputs)):
+        firsts = [_flat([slot])[0] for slot in slots]
+        form[f"{side}s"] = [x and list_name(x.name or "") for x in firsts]
+        formats = ["ND" if x is None or "NZ" in x.format.upper() else x.format for x in firsts]
+        originals = for_each(_words(row, f"{side}_ori_formats") or formats, len(slots))
+        if any(x not in ("ND", None) for x in (*formats, *originals)):
+            keywords |= {f"{side}_formats": formats, f"{side}_ori_formats": originals}
+        shapes = nested(row.value(f"{side}_ori_shapes"))
+        if shapes and shapes != nested(row.value(f"{side}_shapes")):
+            keywords[f"{side}_ori_shapes"] = shapes
+    return {**form, "keywords": keywords}
+
+
+def _give_functions(row: Row, case: Foreign, form: Json, plugins: Plugins, options: Options) -> None:
+    golden, repair = plugins
+    ranges = {"input_ranges": for_each(nested(row.value("input_data_ranges")), len(form["inputs"]), [None, None])}
+    for key, plugin, extra in (("reference", golden, {}), ("prepare", repair, ranges)):
+        if plugin:
+            function = options.address(plugin.file, plugin.name)
+            case.settings[key] = {"ttk": {"function": function, **form, "keywords": {**form["keywords"], **extra}}}
+
+
+def _read(row: Row, case: Foreign, plugins: Plugins, options: Options) -> None:
+    if row.problem or row.text("api_name"):
+        raise AscendError(row.problem or "it is an API case (api_name); only kernel cases are supported")
+    if row.value("output_shape_unknown_indexes") not in (None, []):
+        raise AscendError("an output's shape depends on the data (output_shape_unknown_indexes)")
+    inputs = _slots(row, "input")
+    outputs = _slots(row, "output")
+    case.inputs = _flat(inputs)
+    case.outputs = [x for x in _flat(outputs) if x]
+    case.attrs = row.value("attributes") or {}
+    if not isinstance(case.attrs, dict):
+        raise AscendError("attributes must be a dict")
+    names = max((x.parameters for x in plugins if x), key=lambda x: len(x) >= len(inputs), default=())
+    _name(inputs, names, "x")
+    _name_outputs(row, inputs, outputs)
+    _give_data(row, case, inputs, names)
+    _give_functions(row, case, _convention(row, inputs, outputs), plugins, options)
+    if options.close:
+        _give_close_rules(row, case, outputs)
+    elif row.text("precision_tolerances"):
+        case.dropped.append("the tolerance columns, which apply under --compare close; float_limit judges instead")
     if (is_enabled := _SWITCH.get(row.text("is_enabled").lower())) is None:
         raise AscendError(f"is_enabled is {row.text('is_enabled')!r}; expected true or false")
     case.settings |= {} if is_enabled else {"skip": "disabled in the source file"}
@@ -96,11 +208,23 @@ def _read(row: Row, case: Foreign) -> None:
     case.dropped += row.unread(_KNOWN)
 
 
-def read_cases(text: str) -> Iterator[Foreign]:
+def read_cases(text: str, options: Options) -> Iterator[Foreign]:
+    files = plugin_files(options)
+
+    @cache
+    def plugins_of(op: str) -> Plugins:
+        # A bundled operator keeps our reference and its tensors' names, unless a golden is asked for.
+        return find_plugins(files if options.golden or operator_name(op) not in SIGNATURES else [], op)
+
     for row in read_rows(text, MARKER):
         case = Foreign(row.text(MARKER) or f"line_{row.line}", row.text("op_name"))
         try:
-            _read(row, case)
+            plugins = plugins_of(case.op)
+            if plugins[0] is None and options.golden:
+                raise AscendError(f"{files[0].name} registers no kernel golden for {case.op!r}")
+            if plugins[0] is None and operator_name(case.op) not in SIGNATURES:
+                case.dropped.append(f"a golden: no tests/assets/golden.py registers one for {case.op}; try --golden")
+            _read(row, case, plugins, options)
         except AscendError as error:
             case.problem = f"line {row.line}: {error}"
         yield case
