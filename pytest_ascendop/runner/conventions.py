@@ -100,7 +100,9 @@ def _call_ttk(function: Function, form: Json, case: Case, tensors: Json, attrs: 
     parameters = inspect.signature(function).parameters
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         keywords = {name: x for name, x in keywords.items() if name in parameters or name in attrs}
-    ordered = _each(_slots(form, "inputs", case.inputs), lambda spec: tensors[spec.name])
+    # Goldens index a scalar input with [0].
+    arrays = {name: x if x.ndim else x.reshape(1) for name, x in tensors.items()}
+    ordered = _each(_slots(form, "inputs", case.inputs), lambda spec: arrays[spec.name])
     return function(*(list(x) if isinstance(x, tuple) else x for x in ordered), **keywords)
 
 
