@@ -123,9 +123,10 @@ def test_a_failure_replays_elsewhere_without_the_kernel(project, tmp_path):
     elsewhere = shutil.move(folder, tmp_path / "elsewhere")
     shutil.rmtree(project.root / "refs")
     replayed = project.pytest("case.json", cwd=elsewhere, report="replayed").results["../bad"]
-    assert [replayed[key] for key in ("inputs", "outputs", "findings")] == [
-        original[key] for key in ("inputs", "outputs", "findings")
-    ]
+    assert replayed["inputs"] == original["inputs"]
+    assert replayed["outputs"] == original["outputs"]
+    assert [finding["file"] for finding in original["findings"]] == ["refs/double.py"]
+    assert replayed["findings"] == [{**finding, "file": "reference.py"} for finding in original["findings"]]
 
 
 def test_failure_folders_are_bounded_optional_and_cleared(project):

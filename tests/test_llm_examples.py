@@ -1,5 +1,6 @@
 """examples/llm_operators, run as its users would."""
 
+import json
 import shutil
 
 import pytest
@@ -27,4 +28,5 @@ def test_each_right_kernel_passes_and_each_wrong_one_fails(example):
 def test_the_ordinary_tests_reach_a_report(example):
     finished = example.command(*PYTEST, "--ascend-report=out", "test_operators.py")
     assert finished.code == 0, finished.text
-    assert (example.root / "out/report.csv").read_text(encoding="utf-8").count("test_operators.py::") == 5
+    report = json.loads((example.root / "out/report.json").read_text(encoding="utf-8"))
+    assert [result["id"].partition("::")[0] for result in report["results"]] == ["test_operators.py"] * 5
