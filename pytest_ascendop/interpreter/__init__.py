@@ -1,0 +1,59 @@
+"""Runs Triton-Ascend kernels on the CPU. Nothing outside this package touches Triton's internals."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib import metadata
+from typing import Any
+
+from ..emulator.socs import soc_named
+from ..model import AscendError
+from .session import Session
+
+__all__ = ["TESTED_VERSIONS", "Session", "interpreting", "require"]
+
+TESTED_VERSIONS = ("3.2.0",)
+_INSTALL = "pip install 'pytest-ascendop[triton]'"
+
+
+def require() -> None:
+    """Refuses to go on without a version of triton-ascend whose internals are known."""
+    try:
+        version = metadata.version("triton-ascend")
+    except metadata.PackageNotFoundError:
+        raise AscendError(f'device "triton" needs triton-ascend: {_INSTALL}', "device") from None
+    _require_tested("triton-ascend", version)
+    try:
+        importlib.import_module("torch")
+        triton = importlib.import_module("triton")
+        importlib.import_module("triton.runtime.interpreter")
+    except Exception as error:
+        raise AscendError(f'device "triton" cannot import what it needs ({error}): {_INSTALL}', "device") from error
+    # Plain Triton installs over the same folder.
+    _require_tested("the triton module", triton.__version__)
+
+
+def _require_tested(what: str, version: str) -> None:
+    if version not in TESTED_VERSIONS:
+        tested = ", ".join(TESTED_VERSIONS)
+        message = f'device "triton" is tested with triton-ascend {tested}, but {what} is {version}: {_INSTALL}'
+        raise AscendError(message, "device")
+
+
+@contextmanager
+def interpreting(soc: str, tensors: Mapping[str, Any], configuration: int = 0) -> Iterator[Session]:
+    """Interprets every launch as on `soc`, with each autotuner's configuration of that number.
+
+    `tensors` gives the arguments their names in findings. Every patch is undone on exit.
+    """
+    require()
+    from . import host, language, launching
+
+    session = Session(tensors, configuration)
+    with ExitStack() as undo:
+        host.install(undo, soc_named(soc))
+        language.install(undo, session.memory)
+        launching.install(undo, session)
+        yield session

@@ -1,0 +1,202 @@
+"""Triton's interpreter with the chip's arithmetic, and with every access checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import triton.language as tl
+from triton._C.libtriton import interpreter as native
+from triton._C.libtriton import ir
+from triton.runtime import interpreter as stock
+
+from ..emulator.cube import mmad
+from ..tensors.dtypes import Array
+from .memory import ADDRESS_BITS, Memory
+from .poison import BFLOAT16, bits, convert, undefined
+
+Handle = stock.TensorHandle
+_FLOAT32 = np.dtype(np.float32)
+_DTYPES: dict[str, np.dtype[Any]] = {
+    **{name: np.dtype(name) for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")},
+    "int1": np.dtype(bool),
+    "fp16": np.dtype(np.float16),
+    "bf16": BFLOAT16,
+    "fp32": _FLOAT32,
+    "fp64": np.dtype(np.float64),
+    "fp8e4nv": np.dtype(ml_dtypes.float8_e4m3fn),
+    "fp8e5": np.dtype(ml_dtypes.float8_e5m2),
+}
+_LIBRARY: dict[str, Callable[..., Any]] = {
+    "atan": np.arctan,
+    "ilogb": lambda x: np.frexp(x)[1] - 1,
+    "isinf": np.isinf,
+    "isnan": np.isnan,
+    "ldexp": lambda x, exponent: x * np.exp2(exponent),
+    "log1p": np.log1p,
+    "pow": np.power,
+    "recip": np.reciprocal,
+    "relu": lambda x: np.maximum(x, 0),
+    "round": lambda x: np.trunc(x + np.copysign(0.5, x)),
+    "tan": np.tan,
+    "tanh": np.tanh,
+}
+
+
+def numpy_dtype(dtype: Any) -> np.dtype[Any]:
+    scalar = dtype.scalar
+    if scalar.is_ptr():
+        return _DTYPES["uint64"]
+    if scalar.name not in _DTYPES:
+        raise NotImplementedError(f"the type {scalar.name} is not modelled")
+    return _DTYPES[scalar.name]
+
+
+def _addresses(pointers: Array) -> Array:
+    return np.ascontiguousarray(pointers & np.uint64(ADDRESS_BITS))
+
+
+def _read(pointers: Array, mask: Array, other: Array) -> Array:
+    raw = bits(np.ascontiguousarray(other))
+    loaded: Array = native.load(_addresses(pointers), np.ascontiguousarray(mask), raw, raw.dtype)
+    return loaded.view(other.dtype)
+
+
+def _write(pointers: Array, mask: Array, values: Array) -> None:
+    native.store(_addresses(pointers), bits(np.ascontiguousarray(values)), np.ascontiguousarray(mask))
+
+
+def _lanes(handle: Any, pointers: Any, dtype: Any) -> Array:
+    data: Array = handle.data.astype(dtype, copy=False)
+    return data if data.shape == pointers.data.shape else np.broadcast_to(data, pointers.data.shape)
+
+
+def _every_lane(mask: Array) -> Array:
+    return mask
+
+
+def _add_in_turn(pointers: Array, mask: Array, values: Array) -> Array:
+    """An atomic add of floats, in rounds of distinct addresses."""
+    before = np.zeros(values.shape, values.dtype)
+    waiting = mask.copy()
+    while waiting.any():
+        lanes = np.flatnonzero(waiting)
+        turn = np.zeros(mask.shape, bool)
+        turn.flat[lanes[np.unique(pointers[waiting], return_index=True)[1]]] = True
+        before = _read(pointers, turn, before)
+        _write(pointers, turn, before + values)
+        waiting &= ~turn
+    return before
+
+
+class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
+    memory: Memory
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.options = stock.InterpreterOptions(
+            debug=True, sanitize_overflow=False, default_dot_input_precision="ieee", arch=None
+        )
+        self.codegen_fns["min_dot_size"] = lambda left, right: (1, 1, 1)
+
+    def get_int1_ty(self) -> Any:
+        return tl.int1
+
+    def get_bf16(self, value: float) -> Any:
+        return Handle(np.array([value], BFLOAT16), tl.bfloat16)
+
+    def cast_impl(self, source: Any, dtype: Any) -> Any:
+        return Handle(convert(source.data, numpy_dtype(dtype)), dtype.scalar)
+
+    def create_fp_to_fp(self, source: Any, dtype: Any, rounding: Any) -> Any:
+        wide = source.data.astype(np.float64)
+        result = wide.astype(numpy_dtype(dtype))
+        if rounding == ir.ROUNDING_MODE.RTZ:
+            bits(result)[np.abs(result.astype(np.float64)) > np.abs(wide)] -= 1
+        return Handle(result, dtype.scalar)
+
+    def binary_op(self, left: Any, right: Any, operation: Any) -> Any:
+        if left.data.dtype == BFLOAT16:
+            result = operation(left.data.astype(np.float32), right.data.astype(np.float32))
+            result = result if result.dtype == bool else convert(result, BFLOAT16)
+        else:
+            result = operation(left.data, right.data)
+        # The stock builder labels a comparison with its operands' type, so that a broadcast turns it into numbers.
+        return Handle(result, tl.int1 if result.dtype == bool else left.dtype.scalar)
+
+    def create_frem(self, left: Any, right: Any) -> Any:
+        return self.binary_op(left, right, np.fmod)
+
+    def create_fma(self, x: Any, y: Any, z: Any) -> Any:
+        exact = x.data.astype(np.float64) * y.data.astype(np.float64) + z.data.astype(np.float64)
+        return Handle(exact.astype(z.data.dtype), z.dtype.scalar)
+
+    def create_dot(self, a: Any, b: Any, start: Any, precision: Any, imprecise: Any) -> Any:
+        operand = np.float32 if a.dtype.is_int() else np.float64
+        left = a.data.astype(operand)
+        right = b.data.astype(operand)
+        result = np.empty(start.data.shape, start.data.dtype)
+        for batch in np.ndindex(result.shape[:-2]):
+            result[batch] = mmad(left[batch], right[batch], start.data[batch])
+        return Handle(result, start.dtype.scalar)
+
+    def create_extern_elementwise(
+        self, library: str, path: str, symbol: str, arguments: list[Any], dtype: Any, is_pure: bool
+    ) -> Any:
+        name = symbol.removeprefix("__hmf_")
+        for candidate in (name, name.removesuffix("Dh"), name[:-1]):
+            if candidate in _LIBRARY:
+                wide = [each.data.astype(np.float64) if each.dtype.is_floating() else each.data for each in arguments]
+                return Handle(_LIBRARY[candidate](*wide).astype(numpy_dtype(dtype)), dtype.scalar)
+        raise NotImplementedError(f"the library function {symbol} is not modelled")
+
+    def create_masked_load(self, pointers: Any, mask: Any, other: Any, *hints: Any) -> Any:
+        element = pointers.get_element_ty()
+        dtype = numpy_dtype(element)
+        wanted = _lanes(mask, pointers, bool)
+        safe = self.memory.admit("loads", pointers.data, wanted, dtype.itemsize, _every_lane)
+        if other is not None:
+            fill = _lanes(other, pointers, dtype)
+        elif wanted.all():
+            fill = np.zeros(wanted.shape, dtype)
+        else:
+            fill = np.full(wanted.shape, undefined(dtype, self.memory.mark(pointers.data, wanted)))
+        return Handle(_read(pointers.data, safe, fill), element)
+
+    def create_masked_store(self, pointers: Any, value: Any, mask: Any, *hints: Any) -> None:
+        values = _lanes(value, pointers, numpy_dtype(pointers.get_element_ty()))
+
+        def changes(lanes: Array) -> Array:
+            return np.asarray(bits(_read(pointers.data, lanes, values)) != bits(values))
+
+        safe = self.memory.admit("stores", pointers.data, _lanes(mask, pointers, bool), values.itemsize, changes)
+        _write(pointers.data, safe, values)
+
+    def create_atomic_rmw(self, operation: Any, pointers: Any, value: Any, mask: Any, order: Any, scope: Any) -> Any:
+        values = _lanes(value, pointers, value.data.dtype)
+        safe = self.memory.admit("updates", pointers.data, _lanes(mask, pointers, bool), values.itemsize, _every_lane)
+        if operation == ir.ATOMIC_OP.FADD:
+            return Handle(_add_in_turn(pointers.data, safe, values), value.dtype.scalar)
+        if operation == ir.ATOMIC_OP.XCHG:
+            self.memory.holds_lock = False
+        real = Handle(_addresses(pointers.data), pointers.dtype)
+        dense = Handle(np.ascontiguousarray(values), value.dtype)
+        return super().create_atomic_rmw(operation, real, dense, Handle(safe.copy(), tl.int1), order, scope)
+
+    def create_atomic_cas(self, pointers: Any, expected: Any, value: Any, order: Any, scope: Any) -> Any:
+        values = _lanes(value, pointers, value.data.dtype)
+        safe = self.memory.admit("updates", pointers.data, np.ones(values.shape, bool), values.itemsize, _every_lane)
+        compared = _lanes(expected, pointers, values.dtype)
+        before = compared.copy()
+        for lane in map(tuple, np.argwhere(safe)):
+            one = (*lane, None)
+            before[one] = _read(pointers.data[one], safe[one], values[one])
+            _write(pointers.data[one], bits(before[one]) == bits(compared[one]), values[one])
+        self.memory.holds_lock = values.size == 1 and bool((before == compared).all())
+        return Handle(before, expected.dtype.scalar)
+
+
+# There is one for all sessions, because a user's module keeps the functions that it imported during the first.
+BUILDER = Builder()

@@ -1,0 +1,68 @@
+"""What a launcher finds on the host: a device with the chip's cores, and poison in uninitialised tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import torch
+from triton.backends.compiler import GPUTarget
+from triton.runtime import driver
+
+from ..emulator.socs import Soc
+from ..model import AscendError
+from .patches import replace
+from .poison import empty_byte
+
+_UNINITIALISED = ((torch, "empty"), (torch, "empty_like"), (torch, "empty_strided"), (torch.Tensor, "new_empty"))
+
+
+def _benchmark(*args: Any, **kwargs: Any) -> NoReturn:
+    raise AscendError("the Triton interpreter cannot time a kernel: give triton.autotune its configurations", "kernel")
+
+
+def _poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(allocate)
+    def poisoned(*args: Any, **kwargs: Any) -> Any:
+        tensor = allocate(*args, **kwargs)
+        if type(tensor) is torch.Tensor and tensor.is_cpu and tensor.numel() and kwargs.get("out") is None:
+            whole = tensor.new_zeros(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+            whole.fill_(empty_byte(tensor))
+        return tensor
+
+    return poisoned
+
+
+def install(undo: ExitStack, soc: Soc) -> None:
+    vector_cores = soc.vector_cores or soc.cube_cores
+    properties = {"max_shared_mem": 1, "num_aicore": soc.cube_cores, "num_vectorcore": vector_cores}
+    utils = SimpleNamespace(
+        get_device_properties=lambda device: dict(properties),
+        get_aicore_num=lambda: soc.cube_cores,
+        get_aivector_core_num=lambda: vector_cores,
+        get_arch=lambda: soc.name,
+    )
+    active = SimpleNamespace(
+        utils=utils,
+        get_benchmarker=lambda: _benchmark,
+        get_current_device=lambda: 0,
+        get_current_target=lambda: GPUTarget("npu", soc.name, 0),
+    )
+    described = SimpleNamespace(name=soc.name, cube_core_num=soc.cube_cores, vector_core_num=vector_cores)
+    npu = SimpleNamespace(
+        current_device=lambda: 0,
+        device=lambda device: nullcontext(),
+        device_count=lambda: 1,
+        get_device_name=lambda device=None: soc.name,
+        get_device_properties=lambda device=None: described,
+        is_available=lambda: False,
+        set_device=lambda device: None,
+        synchronize=lambda device=None: None,
+    )
+    replace(undo, driver, "active", active)
+    replace(undo, torch, "npu", npu)
+    for owner, name in _UNINITIALISED:
+        replace(undo, owner, name, _poisoning(getattr(owner, name)))

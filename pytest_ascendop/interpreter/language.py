@@ -1,0 +1,80 @@
+"""Points `triton.language` at the builder, and mends the stock interpreter around it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+from triton.language.extra.ascend import libdevice
+from triton.runtime import interpreter as stock
+
+from .builder import BUILDER, numpy_dtype
+from .extensions import EXTENSIONS, loop, tensor_of
+from .memory import Memory
+from .patches import add_module, preserve, replace
+from .rewriting import rewritten
+
+_EXTRA = "triton.language.extra"
+
+
+class StaticAssertionError(AssertionError):
+    """The kernel would not compile with these constants."""
+
+
+def _static_assert(condition: Any, msg: str = "") -> None:
+    if not (condition.handle if isinstance(condition, tl.tensor) else condition):
+        raise StaticAssertionError(msg)
+
+
+def _combining(generic: Callable[..., Any]) -> Callable[..., Any]:
+    def run(self: Any, blocks: Any) -> Any:
+        self.combine_fn = SimpleNamespace(fn=rewritten(self.combine_fn.fn))
+        return generic(self, blocks)
+
+    return run
+
+
+def _bounded_below(materialize: Callable[..., Any]) -> Callable[..., Any]:
+    def run(self: Any, checked_axes: Any) -> Any:
+        pointers, mask = materialize(self, checked_axes)
+        for axis in checked_axes:
+            np.moveaxis(mask, axis, 0)[: max(0, -self.offsets[axis].data.item())] = False
+        return pointers, stock.TensorHandle(mask, tl.int1)
+
+    return run
+
+
+def _add_extensions(undo: ExitStack) -> None:
+    add_module(undo, f"{_EXTRA}.cann", {})
+    add_module(undo, f"{_EXTRA}.cann.extension", EXTENSIONS)
+    functions = {name: value for name, value in vars(libdevice).items() if tl.core.is_builtin(value)}
+    add_module(undo, f"{_EXTRA}.cann.libdevice", functions)
+    replace(undo, tl.extra, "ascend", sys.modules[f"{_EXTRA}.ascend"])
+    for name, function in EXTENSIONS.items():
+        replace(undo, tl, name, function)
+
+
+def install(undo: ExitStack, memory: Memory) -> None:
+    for owner in (tl, tl.core, tl.math, tl.tensor, tl.dtype):
+        preserve(undo, owner)
+    replace(undo, BUILDER, "memory", memory)
+    replace(undo, stock, "interpreter_builder", BUILDER)
+    replace(undo, stock, "_get_np_dtype", numpy_dtype)
+    stock._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
+    del tl.tensor.__bool__
+    tl.tensor.__index__ = lambda self: int(self.handle.data.item())
+    tl.tensor.T = property(lambda self: tl.trans(self))
+    tl.range = loop
+    tl.static_assert = _static_assert
+    replace(undo, tl.semantic, "_str_to_dot_input_precision", lambda name, builder: name)
+    replace(undo, stock.ReduceScanOpIneterface, "to_tensor", staticmethod(tensor_of))
+    replace(undo, stock.ReduceOps, "generic_reduce", _combining(stock.ReduceOps.generic_reduce))
+    replace(undo, stock.ScanOps, "generic_scan", _combining(stock.ScanOps.generic_scan))
+    blocks = stock.BlockPointerHandle
+    replace(undo, blocks, "materialize_pointers", _bounded_below(blocks.materialize_pointers))
+    _add_extensions(undo)

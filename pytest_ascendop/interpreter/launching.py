@@ -1,0 +1,133 @@
+"""Runs a launch program by program, and picks an autotuner's configuration by number."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import itertools
+import operator
+import os
+import traceback
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+import triton.language as tl
+from triton.backends.ascend.compiler import NPUOptions
+from triton.runtime import Autotuner, JITFunction, TensorWrapper
+from triton.runtime.interpreter import InterpretedFunction
+
+from ..model import AscendError
+from .builder import BUILDER
+from .extensions import tensor_of
+from .language import StaticAssertionError
+from .memory import KERNEL_CODE, Memory, Site
+from .patches import replace
+from .rewriting import rewritten
+from .session import Session
+
+_AXES = 3
+_OPTIONS = frozenset({"maxnreg", *(field.name for field in dataclasses.fields(NPUOptions))})
+
+
+def _argument(memory: Memory, parameter: inspect.Parameter, value: Any, kernel: Site) -> Any:
+    if value is None or "constexpr" in str(parameter.annotation) or isinstance(value, tl.constexpr):
+        return value
+    if isinstance(value, torch.Tensor | TensorWrapper):
+        tensor = value.base if isinstance(value, TensorWrapper) else value
+        if not tensor.is_cpu:
+            raise TypeError(f"{parameter.name} is on {tensor.device}, and not on the CPU")
+        dtype = tl.str_to_ty(JITFunction._type_of(JITFunction._key_of(value)))
+        return tensor_of(np.uint64(memory.pointer(parameter.name, tensor, kernel)), dtype)
+    if isinstance(value, float):
+        return tensor_of(value, tl.float32)
+    if isinstance(value, int):
+        is_wide = not -(2**31) <= value < 2**31 and value < 2**63
+        return tensor_of(value, tl.int64) if is_wide else tl.semantic.to_tensor(value, BUILDER)
+    raise TypeError(f"{parameter.name} is a {type(value).__name__}, which only a tl.constexpr parameter can take")
+
+
+def _run_programs(session: Session, function: Any, grid: Any, args: Any, kwargs: Any) -> None:
+    signature = inspect.signature(function)
+    given = {name: value for name, value in kwargs.items() if name in signature.parameters or name not in _OPTIONS}
+    bound = signature.bind(*args, **given)
+    bound.apply_defaults()
+    sizes = tuple(map(operator.index, grid(dict(bound.arguments)) if callable(grid) else grid))
+    if not 1 <= len(sizes) <= _AXES or min(sizes) < 0:
+        raise ValueError(f"the grid {sizes} must be one to three counts")
+    memory = session.memory
+    memory.begin_launch(sizes)
+    kernel = Site(os.path.abspath(function.__code__.co_filename), function.__code__.co_firstlineno)
+    arguments = {
+        name: _argument(memory, signature.parameters[name], value, kernel) for name, value in bound.arguments.items()
+    }
+    program = rewritten(function)
+    padded = sizes + (1,) * (_AXES - len(sizes))
+    BUILDER.set_grid_dim(*padded)
+    for index in itertools.product(*map(range, padded)):
+        BUILDER.set_grid_idx(*index)
+        memory.begin_program()
+        program(**arguments)
+
+
+def _refusal(function: Any, error: Exception) -> AscendError:
+    place = f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frame.f_code in KERNEL_CODE:
+            place = f"{frame.f_code.co_filename}:{line}"
+    reason = str(error) if isinstance(error, AscendError) else f"{type(error).__name__}: {error}"
+    return AscendError(f"{place}: the Triton interpreter cannot run {function.__name__}: {reason}", "kernel")
+
+
+def _launch(session: Session, kernel: Any, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> None:
+    if warmup:
+        return
+    session.launches += 1
+    try:
+        with np.errstate(all="ignore"):
+            _run_programs(session, kernel.fn, grid, args, kwargs)
+    except Exception as error:
+        raise _refusal(kernel.fn, error) from error
+
+
+def _tune(session: Session, tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+    named = dict(zip(tuner.arg_names, args, strict=False))
+    tuner.nargs = named
+    try:
+        configs = list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
+    finally:
+        tuner.nargs = None
+    if not configs:
+        raise AscendError(f"pruning leaves {tuner.base_fn.__name__} no autotuning configuration", "kernel")
+    session.configurations = max(session.configurations, len(configs))
+    for skipped in range(len(configs)):
+        config = configs[(session.configuration + skipped) % len(configs)]
+        tuner.best_config = config
+        text = ", ".join(f"{name}={value}" for name, value in config.kwargs.items())
+        if text and text not in session.chosen:
+            session.chosen.append(text)
+        if config.pre_hook is not None:
+            config.pre_hook({**named, **kwargs, **config.all_kwargs()})
+        try:
+            tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+            return
+        except AscendError as error:
+            # A device passes over a configuration that does not compile.
+            if not isinstance(error.__cause__, StaticAssertionError) or skipped == len(configs) - 1:
+                raise
+            session.chosen = [other for other in session.chosen if other != text]
+
+
+def install(undo: ExitStack, session: Session) -> None:
+    # A property, because a function that was defined under TRITON_INTERPRET has a `run` of its own.
+    run = property(
+        lambda kernel: functools.partial(_launch, session, kernel),
+        lambda kernel, own: vars(kernel).update(run=own),
+    )
+    for kind in (JITFunction, InterpretedFunction):
+        replace(undo, kind, "run", run)
+        replace(undo, kind, "__getitem__", lambda kernel, grid: functools.partial(kernel.run, grid=grid))
+        replace(undo, kind, "__call__", lambda kernel, /, *args, **kwargs: rewritten(kernel.fn)(*args, **kwargs))
+    replace(undo, Autotuner, "run", lambda tuner, /, *args, **kwargs: _tune(session, tuner, *args, **kwargs))

@@ -1,0 +1,59 @@
+"""The memory that belongs to a tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..tensors.dtypes import Array
+from .shadow import Shadow
+
+
+@dataclass(frozen=True)
+class Region:
+    name: str
+    shape: tuple[int, ...]
+    start: int
+    stop: int
+    itemsize: int
+    owned: Array | None
+    """For a view with gaps, which elements from `start` are its own."""
+    shadow: Shadow
+
+    def holds(self, addresses: Array, width: int) -> Array:
+        inside: Array = (addresses >= self.start) & (addresses <= self.stop - width)
+        if self.owned is not None:
+            offsets = addresses[inside] - self.start
+            inside[inside] = self.owned[offsets // self.itemsize] & self.owned[(offsets + width - 1) // self.itemsize]
+        return inside
+
+    def place(self, address: int) -> str:
+        return f"{self.name} {list(self.shape)} at offset {(address - self.start) // self.itemsize}"
+
+
+def span(tensor: Any) -> int:
+    """The number of elements from a tensor's first to its last."""
+    if not tensor.numel():
+        return 0
+    return 1 + sum(int((size - 1) * stride) for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+
+
+def strided_like(tensor: Any, flat: Array) -> Array:
+    strides = [stride * flat.strides[0] for stride in tensor.stride()]
+    return np.lib.stride_tricks.as_strided(flat, tuple(tensor.shape), strides)
+
+
+def _owned(tensor: Any) -> Array | None:
+    if tensor.is_contiguous():
+        return None
+    owned = np.zeros(span(tensor), bool)
+    strided_like(tensor, owned)[...] = True
+    return None if owned.all() else owned
+
+
+def region_of(name: str, tensor: Any, shadow: Shadow) -> Region:
+    start = tensor.data_ptr()
+    itemsize = tensor.element_size()
+    return Region(name, tuple(tensor.shape), start, start + span(tensor) * itemsize, itemsize, _owned(tensor), shadow)

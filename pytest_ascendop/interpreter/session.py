@@ -1,0 +1,87 @@
+"""What the launches of one call did."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..model import Finding
+from ..tensors.dtypes import Array
+from . import poison
+from .memory import LAST_STORE, Memory
+from .regions import span, strided_like
+
+
+def _box(wrong: Array) -> list[list[int]]:
+    return [[int(axis.min()), int(axis.max()) + 1] for axis in np.nonzero(wrong)] if wrong.ndim else []
+
+
+def _still_empty(tensor: Any) -> Array:
+    width = tensor.element_size()
+    raw = (ctypes.c_uint8 * (span(tensor) * width)).from_address(tensor.data_ptr())
+    is_poison = np.frombuffer(raw, np.uint8).reshape(-1, width) == poison.empty_byte(tensor)
+    return np.asarray(is_poison.all(axis=1))
+
+
+class Session:
+    def __init__(self, tensors: Mapping[str, Any], configuration: int) -> None:
+        self.memory = Memory(tensors)
+        self.configuration = configuration
+        self.launches = 0
+        self.configurations = 1
+        """The most that any autotuner that ran has."""
+        self.chosen: list[str] = []
+
+    @property
+    def configuration_text(self) -> str:
+        return "; ".join(self.chosen)
+
+    def findings(self, outputs: Mapping[str, Any]) -> list[Finding]:
+        """What the checks found, given the call's outputs by name."""
+        found = []
+        for problem in self.memory.problems.values():
+            output = problem.tensor if problem.tensor in outputs else next(iter(outputs), problem.tensor)
+            found.append(problem.site.finding(output, problem.kind, problem.message))
+        for name, tensor in outputs.items():
+            if hasattr(tensor, "data_ptr") and tensor.numel():
+                found += self._unwritten(name, tensor)
+                found += self._undefined(name, tensor)
+        return found
+
+    def _unwritten(self, name: str, tensor: Any) -> Iterator[Finding]:
+        shadow = self.memory.shadows.get(tensor.untyped_storage().data_ptr())
+        if shadow is None or name in self.memory.tensors:
+            return
+        width = tensor.element_size()
+        # One byte of poison is also an ordinary value, which the launcher may have written itself.
+        if width == 1 and not tensor.is_inference() and tensor._version:
+            return
+        empty = _still_empty(tensor)
+        offsets = np.flatnonzero(empty)
+        cells = shadow.cells(tensor.data_ptr() + offsets * width, width)
+        stored = shadow.table(LAST_STORE)[cells].reshape(-1, width // shadow.cell)
+        empty[offsets[stored.any(axis=1)]] = False
+        missing = strided_like(tensor, empty)
+        if missing.any():
+            first = np.argwhere(missing)[0].tolist()
+            offset = sum(index * stride for index, stride in zip(first, tensor.stride(), strict=True))
+            count = f"{missing.sum():,} of the {missing.size:,} elements of {name}"
+            message = f"no program stored {count}; the first is {first}, at offset {offset}"
+            yield self.memory.sites[shadow].finding(name, "unwritten", message, _box(missing))
+
+    def _undefined(self, name: str, tensor: Any) -> Iterator[Finding]:
+        if not self.memory.undefined or not tensor.is_floating_point():
+            return
+        values = tensor.detach()
+        if str(values.dtype) == "torch.float16":
+            marks = poison.marks(values.numpy().astype(np.float32))
+        else:
+            marks = poison.marks(values.float().numpy())
+        for site, (mark, text) in self.memory.undefined.items():
+            reached = marks == mark
+            if reached.any():
+                message = f"{text}, and such undefined lanes reach {reached.sum():,} of the elements of {name}"
+                yield site.finding(name, "nondeterministic", message, _box(reached))

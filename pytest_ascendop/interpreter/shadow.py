@@ -1,0 +1,55 @@
+"""Which programs have touched each cell of an allocation.
+
+Programs are numbered through the whole session, so a number below the launch's first is stale and nothing needs clearing.
+They run in order, so the first program to touch a cell is enough to tell whether another one did.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..tensors.dtypes import Array
+
+
+class Shadow:
+    def __init__(self, storage: Any, cell: int) -> None:
+        # Holding the storage keeps its address from being given to another tensor.
+        self._storage = storage
+        self.start: int = storage.data_ptr()
+        self.cell = cell
+        self.tables: dict[str, Array] = {}
+
+    def table(self, name: str) -> Array:
+        if name not in self.tables:
+            self.tables[name] = np.zeros(-(-self._storage.nbytes() // self.cell), np.int32)
+        return self.tables[name]
+
+    def cells(self, addresses: Array, width: int) -> Array:
+        """The cells that accesses of `width` bytes cover, access by access. Narrower accesses split the cells."""
+        if width < self.cell:
+            finer = math.gcd(width, self.cell)
+            self.tables = {name: table.repeat(self.cell // finer) for name, table in self.tables.items()}
+            self.cell = finer
+        first: Array = (addresses - self.start) >> (self.cell.bit_length() - 1)
+        if width == self.cell:
+            return first
+        return (first[:, None] + np.arange(width // self.cell)).ravel()
+
+    def claim(self, name: str, cells: Array, launch: int, program: int) -> None:
+        """Enters `program` where it is the first of its launch."""
+        table = self.table(name)
+        table[cells[table[cells] < launch]] = program
+
+    def rival(self, name: str, cells: Array, launch: int, program: int) -> tuple[int, int] | None:
+        """A cell in which an earlier program of the launch is entered, and that program."""
+        if name not in self.tables:
+            return None
+        entered = self.tables[name][cells]
+        is_rival = (entered >= launch) & (entered != program)
+        if not is_rival.any():
+            return None
+        at = is_rival.argmax()
+        return int(cells[at]), int(entered[at])
