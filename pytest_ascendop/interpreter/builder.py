@@ -97,7 +97,10 @@ class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.options = stock.InterpreterOptions(
-            debug=True, sanitize_overflow=False, default_dot_input_precision="ieee", arch=None
+            debug=True,
+            sanitize_overflow=False,
+            default_dot_input_precision="ieee",
+            allowed_dot_input_precisions=("ieee", "hf32"),
         )
         self.codegen_fns["min_dot_size"] = lambda left, right: (1, 1, 1)
 
@@ -128,6 +131,14 @@ class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
 
     def create_frem(self, left: Any, right: Any) -> Any:
         return self.binary_op(left, right, np.fmod)
+
+    def create_tanh(self, x: Any) -> Any:
+        return self.unary_op(x, np.tanh)
+
+    def create_gather(self, source: Any, index: Any, axis: int) -> Any:
+        if (index.data < 0).any():
+            raise IndexError("tl.gather is given a negative index")
+        return Handle(np.take_along_axis(source.data, index.data, axis), source.dtype.scalar)
 
     def create_fma(self, x: Any, y: Any, z: Any) -> Any:
         exact = x.data.astype(np.float64) * y.data.astype(np.float64) + z.data.astype(np.float64)

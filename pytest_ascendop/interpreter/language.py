@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -69,9 +70,10 @@ def install(undo: ExitStack, memory: Memory) -> None:
     del tl.tensor.__bool__
     tl.tensor.__index__ = lambda self: int(self.handle.data.item())
     tl.tensor.T = property(lambda self: tl.trans(self))
+    # This version fills with zeros by default, which the language does not promise. A kernel has to ask for that.
+    tl.load = functools.partial(tl.load, care_padding=False)
     tl.range = loop
     tl.static_assert = _static_assert
-    replace(undo, tl.semantic, "_str_to_dot_input_precision", lambda name, builder: name)
     replace(undo, stock.ReduceScanOpIneterface, "to_tensor", staticmethod(tensor_of))
     replace(undo, stock.ReduceOps, "generic_reduce", _combining(stock.ReduceOps.generic_reduce))
     replace(undo, stock.ScanOps, "generic_scan", _combining(stock.ScanOps.generic_scan))

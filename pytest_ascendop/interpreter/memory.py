@@ -1,7 +1,7 @@
 """Checks each access of a launch: its bounds, and the other programs that touch the same address.
 
-A pointer carries the number of its tensor in its top bits. That survives any arithmetic, selection or cast, so an access
-that lands in a neighbouring tensor is still outside its own.
+A pointer carries the number of its tensor in its top bits. That survives any arithmetic, selection or cast, so an
+access that lands in a neighbouring tensor is still outside its own.
 """
 
 from __future__ import annotations

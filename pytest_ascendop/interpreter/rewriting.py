@@ -15,7 +15,7 @@ import triton
 import triton.language as tl
 
 from .builder import BUILDER
-from .extensions import loop
+from .extensions import EXTENSIONS, loop
 from .memory import KERNEL_CODE
 
 _TRITON_FOLDER = os.path.dirname(triton.__file__) + os.sep
@@ -61,7 +61,12 @@ def _callee(function: Any) -> Any:
         return loop
     if function is min or function is max:
         return functools.partial(_extreme, function, f"{function.__name__}imum")
-    return functools.partial(function, _builder=BUILDER) if tl.core.is_builtin(function) else function
+    if not tl.core.is_builtin(function):
+        return function
+    # The kernel's module took this from Triton before it was patched.
+    if function.__name__ == "load":
+        return tl.load
+    return EXTENSIONS.get(function.__name__) or functools.partial(function, _builder=BUILDER)
 
 
 _HELPERS = {helper.__name__: helper for helper in (_assigned, _truth, _all_true, _not, _logical, _callee)}

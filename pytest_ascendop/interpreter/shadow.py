@@ -1,6 +1,6 @@
 """Which programs have touched each cell of an allocation.
 
-Programs are numbered through the whole session, so a number below the launch's first is stale and nothing needs clearing.
+Programs are numbered through the whole session, so a number below the launch's first is stale, and none is cleared.
 They run in order, so the first program to touch a cell is enough to tell whether another one did.
 """
 
