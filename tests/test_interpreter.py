@@ -205,3 +205,14 @@ def padded(x, y):
 def test_zero_padding_on_request_and_names_taken_before_the_session():
     y, findings = run(padded, (1,), torch.tensor([1.0, 2, 3]), 4)
     assert (y.tolist(), findings) == ([3, 4, 1, 2], [])
+
+
+@triton.jit
+def remainder(x, y):
+    tl.store(y, tl.load(x) % 2.0)
+
+
+def test_a_float_remainder_is_refused_where_its_sign_is_unknown():
+    assert run(remainder, (1,), torch.tensor([3.5]), 1)[0].item() == 1.5
+    with pytest.raises(AscendError, match="opposite signs"):
+        run(remainder, (1,), torch.tensor([-3.5]), 1)

@@ -129,7 +129,10 @@ class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
         # The stock builder labels a comparison with its operands' type, so that a broadcast turns it into numbers.
         return Handle(result, tl.int1 if result.dtype == bool else left.dtype.scalar)
 
-    def create_frem(self, left: Any, right: Any) -> Any:
+    def create_mod(self, left: Any, right: Any) -> Any:
+        # Whether the chip's remainder takes the dividend's sign or the divisor's is not known.
+        if (np.sign(left.data) * np.sign(right.data) < 0).any():
+            raise NotImplementedError("% of floats with opposite signs is not modelled")
         return self.binary_op(left, right, np.fmod)
 
     def create_tanh(self, x: Any) -> Any:

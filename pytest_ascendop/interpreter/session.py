@@ -84,4 +84,5 @@ class Session:
             reached = marks == mark
             if reached.any():
                 message = f"{text}, and such undefined lanes reach {reached.sum():,} of the elements of {name}"
+                message += "; give `other`, or care_padding=True to rely on triton-ascend's zeros"
                 yield site.finding(name, "nondeterministic", message, _box(reached))
