@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -143,8 +144,42 @@ def _judge_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, 
     return _Judged(unmeasured, f"{name} {problem}", findings=[Finding(name, "unexplained", None, f"{name} {problem}")])
 
 
+def is_right(judge: Judge, run: KernelRun) -> bool:
+    """Of its values alone."""
+    if run.misfits.keys() - judge.uncompared:
+        return False
+    judge = judge.seeing(run.outputs, run.hf32)
+    return all(judge.passes(name, output) for name, output in run.outputs.items())
+
+
+def deciding_run(judge: Judge, run: KernelRun) -> KernelRun:
+    """The first autotuning configuration that fails, or else the first."""
+    if not run.alternatives:
+        return run
+    runs = [replace(run, alternatives=()), *run.alternatives]
+    compared = [name for name in judge.oracle.names if name not in judge.uncompared]
+
+    def fails(each: KernelRun) -> bool:
+        is_misshapen = any(each.outputs[name].shape != judge.oracle.expected[name].shape for name in compared)
+        return bool(each.findings) or is_misshapen or not is_right(judge, each)
+
+    with np.errstate(all="ignore"):
+        return next(filter(fails, runs), runs[0])
+
+
+def _cause(finding: Finding, root: Path) -> str:
+    cause = f"{finding.kind}: {finding.message}"
+    if finding.file is None or finding.line is None:
+        return cause
+    path = str(root / finding.file)
+    linecache.checkcache(path)
+    source = linecache.getline(path, finding.line).strip()
+    return f"{cause}\n{finding.file}:{finding.line}   {source}"
+
+
 def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Sequence[str] = ()) -> Verdict:
     """A run that broke bounds or differed from its repeats fails, however right its values are."""
+    run = deciding_run(judge, run)
     with np.errstate(all="ignore"):
         judge = judge.seeing({name: x for name, x in run.outputs.items() if name not in run.misfits}, run.hf32)
         judged = [_judge_output(judge, name, run, run.tiling or tiling) for name in judge.oracle.names]
@@ -158,7 +193,9 @@ def assess(judge: Judge, run: KernelRun, tiling: Mapping[str, int], notes: Seque
         headlines = [str(each.complaint) for each in failed] or [
             f"the values pass {judge.rule}, but the kernel misbehaved"
         ]
-        causes = [*(f"{x.kind}: {x.message}" for x in run.findings), *(x for each in failed[:1] for x in each.causes)]
+        if run.configuration:
+            headlines.append(f"with the autotuning configuration {run.configuration}")
+        causes = [*(_cause(x, judge.root) for x in run.findings), *(x for each in failed[:1] for x in each.causes)]
         is_ascend_c = bool(tiling) if run.is_ascend_c is None else run.is_ascend_c
         message = failure_message(headlines, failed[0].detail if failed else (), causes, notes, is_ascend_c=is_ascend_c)
     outputs = [each.output for each in judged]

@@ -94,6 +94,7 @@ def _by_name(reference: Function, arguments: Arguments, names: Sequence[str], re
 def _run_kernel(kernel: Function, request: Request, subject: _Subject, results: Results) -> KernelRun:
     """The runner sees a kernel that writes just the arguments that the reference writes, and returns the rest."""
     repeats: set[str] = set()
+    originals: dict[str, Any] = {}
     # The runner caches signatures by function, so `named` must let go of the tensors afterwards.
     inputs = dict(subject.inputs)
     arguments = subject.arguments
@@ -106,6 +107,7 @@ def _run_kernel(kernel: Function, request: Request, subject: _Subject, results: 
         changed = [name for name, x in tensors.items() if differs(x, inputs[name])]
         pairs = paired(returned, tensors, changed, results)
         repeats.update(name for name, x in results.same_as.items() if pairs[name] is tensors[x])
+        originals.update(pairs)
         outputs = {name: snapshot(x) for name, x in pairs.items()}
         for name in (x for x in changed if x not in results.written):
             for value in pairs.values():
@@ -118,11 +120,20 @@ def _run_kernel(kernel: Function, request: Request, subject: _Subject, results: 
         return {**named(**given), **tensors_among(given, list(inputs))}
 
     try:
-        run = (run_torch if request.kernel.kind == "torch" else run_function)(request, with_written)
+        is_torch = request.kernel.kind == "torch"
+        run = run_torch(request, with_written, originals) if is_torch else run_function(request, with_written)
     finally:
         inputs.clear()
-    # The kernel's own dtypes stand, and a wrong shape is found when the values are judged.
-    return replace(run, outputs={name: x for name, x in run.outputs.items() if name not in repeats}, misfits={})
+        originals.clear()
+    return _as_judged(run, repeats)
+
+
+def _as_judged(run: KernelRun, repeats: set[str]) -> KernelRun:
+    """The kernel's own dtypes stand, and a wrong shape is found when the values are judged."""
+    outputs = {name: x for name, x in run.outputs.items() if name not in repeats}
+    return replace(
+        run, outputs=outputs, misfits={}, alternatives=tuple(_as_judged(x, repeats) for x in run.alternatives)
+    )
 
 
 def _kernel_of(function: Function, tensors: Mapping[str, Any], device: Any) -> Kernel:
@@ -211,7 +222,7 @@ def check_kernel(
     """Calls both functions on copies of the arguments, and judges what is returned or changed in place.
 
     A wrong kernel raises AssertionError. Bad arguments, or a function that raises, raise AscendError.
-    `device` is by default the tensors' own, and `soc` that device's chip.
+    `device` is by default the tensors' own, and `soc` that device's chip. "triton" is Triton's interpreter.
     """
     __tracebackhide__ = True
 

@@ -16,6 +16,9 @@ from ..text.schemas import validate
 from ..text.wording import relative, suggestion
 from .npu import HF32_SWITCHES
 
+TRITON = "triton"
+"""The device that is Triton-Ascend's interpreter."""
+
 _KEYS = {
     "torch": {"device"},
     "command": {"build", "build_dir", "env", "copy", "paths", "fixed_shapes"},
@@ -30,6 +33,10 @@ class Kernel:
     digest: str | None = None
     function: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_interpreted(self) -> bool:
+        return self.options.get("device") == TRITON
 
     def described(self) -> Json:
         return {"kind": self.kind, "identity": self.identity, "digest": self.digest}
@@ -67,6 +74,12 @@ class KernelRun:
     """Which of "matmul" and "convolution" the NPU was allowed to compute in HF32."""
     is_ascend_c: bool | None = None
     """Whether advice on cores and tiles fits the kernel. None where only its outputs were seen."""
+    configurations: int = 0
+    """How many autotuning configurations the interpreter ran: 1 with no autotuner, and 0 on any other device."""
+    configuration: str = ""
+    """The one that gave these outputs."""
+    alternatives: tuple[KernelRun, ...] = ()
+    """The runs of the other configurations, any of which a device may choose."""
 
     def described(self) -> Json:
         """What the run adds to its kernel's description."""
@@ -74,6 +87,9 @@ class KernelRun:
         if self.chip is not None:
             described["chip"] = self.chip
             described["hf32"] = {name: name in self.hf32 for name in HF32_SWITCHES}
+        if self.configurations:
+            described["interpreter"] = TRITON
+            described["configurations"] = self.configurations
         return described
 
 

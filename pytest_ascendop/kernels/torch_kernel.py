@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..calling import call
+from ..calling import call, outputs_of
 from ..functions import Function, user_code
+from ..interpreter import require
 from ..model import AscendError, TensorSpec
 from ..tensors.arrays import as_array
 from ..tensors.dtypes import Array, dtype_of
 from ..tensors.guards import Placed, aligned_copy
 from ..tensors.layouts import stored_dtype, stored_shape, to_logical
 from .buffers import held_specs, misfit, place_inputs, returned_arrays, trespasses
+from .interpreted import Interpreted, every_configuration
 from .npu import as_nz, chip_of, hf32_in_use, internal_formats_allowed
 from .poison import poisoned_allocations
 from .spec import KernelRun, Request, on_chip
@@ -33,6 +37,9 @@ def open_device(request: Request) -> Any:
     name, card = request.kernel.options.get("device", "npu"), request.settings.device
     kind = name.partition(":")[0]
     torch = _require("torch", name)
+    if request.kernel.is_interpreted:
+        require()
+        return torch.device("cpu")
     if kind == "npu":
         _require("torch_npu", name)
     if card is not None and kind != "cpu":
@@ -86,15 +93,19 @@ def _misfit(array: Array, spec: TensorSpec) -> str | None:
     return misfit(array, (*shape[:-2], shape[-1], shape[-2]) if spec.transposed else shape, stored_dtype(spec).name)
 
 
-def _run(request: Request, function: Function, torch: Any, device: Any) -> KernelRun:
+def _call(request: Request, function: Function, torch: Any, tensors: Mapping[str, Any]) -> Any:
+    with user_code("the kernel", "kernel"), poisoned_allocations(torch):
+        return call(function, tensors, request.case.attrs, request.launch)
+
+
+def _run(request: Request, torch: Any, device: Any, invoke: Callable[[Mapping[str, Any]], Any]) -> KernelRun:
     case = request.case
     placed = place_inputs(request.inputs, {name: _unformatted(spec) for name, spec in case.inputs.items()})
     with user_code(f"moving the inputs to {device}", "device"):
         held = {name: _on_device(torch, x, case.inputs[name], device) for name, x in placed.items()}
     tensors = {name: x.argument for name, x in held.items()}
+    result = invoke(tensors)
     with user_code("the kernel", "kernel"):
-        with poisoned_allocations(torch):
-            result = call(function, tensors, case.attrs, request.launch)
         # Launches are asynchronous: a device's error surfaces here, and belongs to this case.
         if device.type != "cpu":
             getattr(torch, device.type).synchronize()
@@ -114,18 +125,39 @@ def _run(request: Request, function: Function, torch: Any, device: Any) -> Kerne
     return KernelRun(outputs, misfits, tuple(trespasses(case, placed, after)), is_ascend_c=device.type == "npu")
 
 
-def run_torch(request: Request, function: Function) -> KernelRun:
+def _run_interpreted(
+    request: Request, function: Function, torch: Any, originals: Mapping[str, Any] | None, configuration: Interpreted
+) -> KernelRun:
+    case = request.case
+
+    def invoke(tensors: Mapping[str, Any]) -> Any:
+        with configuration.running(tensors):
+            result = _call(request, function, torch, tensors)
+            outputs = {name: tensors[name] for name in case.outputs if name in tensors}
+            if len(outputs) < len(case.outputs):
+                named = outputs_of(result, list(case.outputs), tensors, "the kernel", "output")
+                outputs = {**named, **(originals or {}), **outputs}
+            configuration.inspect({name: x for name, x in outputs.items() if torch.is_tensor(x)})
+        return result
+
+    return _run(request, torch, torch.device("cpu"), invoke)
+
+
+def run_torch(request: Request, function: Function, originals: Mapping[str, Any] | None = None) -> KernelRun:
+    """A `function` that returns copies of a kernel's outputs leaves the tensors themselves in `originals`."""
     device = open_device(request)
     torch = importlib.import_module("torch")
+    if request.kernel.is_interpreted:
+        return every_configuration(request.case, partial(_run_interpreted, request, function, torch, originals))
     if device.type != "npu":
-        return _run(request, function, torch, device)
+        return _run(request, torch, device, partial(_call, request, function, torch))
     with contextlib.ExitStack() as settings:
         with user_code(f"setting up {device}", "device"):
             chip = chip_of(torch)
             if any(spec.format == "NZ" for spec in request.case.inputs.values()):
                 settings.enter_context(internal_formats_allowed())
         launch = replace(request.launch, soc=on_chip(request.case, chip).soc)
-        run = _run(replace(request, launch=launch), function, torch, device)
+        run = _run(request, torch, device, partial(_call, replace(request, launch=launch), function, torch))
     # Read afterwards, since a kernel may set the switches itself.
     with user_code("reading the HF32 switches", "device"):
         return replace(run, chip=chip, hf32=hf32_in_use(torch))

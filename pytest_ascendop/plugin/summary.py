@@ -32,6 +32,9 @@ def _operator_line(op: str, results: list[Json]) -> tuple[str, bool]:
         parts.append(f"kernel: {next(iter(real))}" + (f" and {len(real) - 1} more" if len(real) > 1 else ""))
     if emulated:
         parts.append(f"{f'{emulated} ran' if real else 'ran'} on the EMULATOR, not on a real kernel")
+    if interpreted := sum("interpreter" in x for x in kernels):
+        ran = "ran" if interpreted == len(kernels) else f"{interpreted} ran"
+        parts.append(f"{ran} on Triton's INTERPRETER, not on an NPU")
     return printable(f"{op or 'unreadable files'}: {'; '.join(parts)}"), bool(counts["failed"] or counts["error"])
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from ..model import Json
 from ..text.files import write_atomically
 from ..text.wording import shape_text
+from .document import kernel_kind
 
 _FIGURES = (
     *("max_abs_error", "mean_abs_error", "max_rel_error", "mean_rel_error", "rmse", "cosine"),
@@ -59,7 +60,7 @@ def _rows(result: Json) -> Iterator[list[Any]]:
         kinds = dict.fromkeys(x["kind"] for x in result["findings"] if x["output"] == output.get("name"))
         yield [
             *(result.get(key) for key in ("id", "op", "name", "status", "stage")),
-            *(dims, result["seed"], kernel.get("kind"), kernel.get("identity")),
+            *(dims, result["seed"], kernel_kind(kernel), kernel.get("identity")),
             *(rule_text(output.get("rule") or result["rule"]), inputs, output.get("name")),
             *(shape_text(output["shape"]) if output else None, output.get("dtype")),
             *(output.get(key) for key in _FIGURES),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..model import Json
 from .csv_report import rule_text
-from .document import figure, without_call_number
+from .document import figure, kernel_kind, without_call_number
 from .environment import ENVIRONMENT_KEYS
 
 DEFAULT_FACTOR = 2.0
@@ -89,7 +89,7 @@ def _settings(result: Json) -> dict[str, str]:
     }
     return {
         "rule": " and ".join(sorted(rules)),
-        "kernel": " ".join(filter(None, map(kernel.get, ("kind", "identity", "digest")))),
+        "kernel": " ".join(filter(None, (kernel_kind(kernel), kernel.get("identity"), kernel.get("digest")))),
         "soc": result.get("soc") or "",
         "expect": str(result.get("expect", "pass")),
         "output dtype": " ".join(output["dtype"] for output in result["outputs"]),

@@ -47,3 +47,10 @@ def report_text(report: Json) -> str:
 def figure(value: Any) -> float | None:
     """A metric as a number. Strict JSON holds the non-finite ones as strings."""
     return None if value is None else float(value)
+
+
+def kernel_kind(kernel: Json | None) -> str | None:
+    """As the views of a report show it, where an interpreter must not look like a device."""
+    if not kernel:
+        return None
+    return f"{kernel['interpreter']} interpreter" if "interpreter" in kernel else kernel.get("kind")

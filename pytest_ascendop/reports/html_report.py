@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..model import Json
 from .csv_report import rule_text
-from .document import figure
+from .document import figure, kernel_kind
 
 _PAGE = Path(__file__).with_name("page.html")
 
@@ -22,7 +22,7 @@ def _row(result: Json) -> Json:
     row = {
         **{key: result.get(key) for key in ("id", "op", "status", "stage", "duration", "message", "note", "notes")},
         **{key: _greatest(result, key) for key in ("limit_used", "max_abs_error", "rmse")},
-        "kernel": (result["kernel"] or {}).get("kind"),
+        "kernel": kernel_kind(result["kernel"]),
         "rule": rule_text(result["rule"]),
         "weak": result.get("weak") or None,
         "findings": result["findings"],

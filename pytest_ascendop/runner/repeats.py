@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..assess import is_right
 from ..diagnosis.boxes import tightened
 from ..diagnosis.geometry import per_axis, place_text
 from ..kernels.spec import KernelRun
@@ -29,10 +30,7 @@ class Judged:
     run: KernelRun
 
     def is_right(self) -> bool:
-        if self.run.misfits.keys() - self.judge.uncompared:
-            return False
-        judge = self.judge.seeing(self.run.outputs, self.run.hf32)
-        return all(judge.passes(name, output) for name, output in self.run.outputs.items())
+        return is_right(self.judge, self.run)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..assess import assess
+from ..assess import assess, deciding_run
 from ..calling import accepted_names
 from ..cases.load import where
 from ..kernels.processes import ProcessError
@@ -139,7 +139,7 @@ class _Attempt:
 
         def launch(inputs: Mapping[str, Array], index: int) -> KernelRun:
             owner = other if other is not None and inputs is other.oracle.inputs else judge
-            return self._launch(inputs, owner.oracle.attrs, index)
+            return deciding_run(owner, self._launch(inputs, owner.oracle.attrs, index))
 
         return repeated(Judged(judge, first), other, launch, self.case.repeat)
 
@@ -158,8 +158,9 @@ class _Attempt:
         if isinstance(case.expect, Mapping):
             return None
         execution.judge, notes = self._judge(oracle)
+        execution.run = deciding_run(execution.judge, run)
         if case.repeat > 1:
-            outcome = self._repeat(execution.judge, run)
+            outcome = self._repeat(execution.judge, execution.run)
             execution.judge = outcome.shown.judge
             self._use(execution.judge.oracle.inputs, execution.judge.oracle.attrs)
             execution.run = outcome.shown.run
