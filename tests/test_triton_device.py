@@ -28,16 +28,18 @@ def double(x, fault=""):
     y = x if fault == "in_place" else torch.empty_like(x)
     _double[lambda meta: (triton.cdiv(len(x), meta["BLOCK"]),)](x, y, len(x), fault)
     return y
+
+def golden(x):
+    return x * 2
 """
 LOAD_LINE = 9
 
 
 def write_cases(project, *faults):
     project.write("kernels.py", KERNELS)
-    project.write("golden.py", "def double(x):\n    return x * 2\n")
     defaults = {
         "kernel": {"torch": "kernels.py:double", "device": "triton"},
-        "reference": {"torch": "golden.py:double"},
+        "reference": {"torch": "kernels.py:golden"},
         "inputs": {"x": tensor(21)},
         "outputs": {"y": tensor(21)},
     }
@@ -83,8 +85,11 @@ def test_check_kernel_does_the_same(project):
         "test_double.py",
         """\
 import pytest, torch
-from kernels import double
 from pytest_ascendop import AscendError, check_kernel
+
+def double(x, fault):
+    import kernels
+    return kernels.double(x, fault)
 
 def check(fault, golden=lambda x: x * 2):
     return check_kernel(lambda x: double(x, fault), golden, (torch.arange(1.0, 22),), device="triton")

@@ -11,9 +11,14 @@ from typing import Any
 from ..interpreter import interpreting
 from ..model import AscendError, Case, Finding
 from ..text.wording import relative
-from .spec import TRITON, KernelRun
+from .spec import TRITON, Kernel, KernelRun
 
 _NO_LAUNCH = f'device is {TRITON!r}, but the kernel launched no Triton kernel; use "cpu" for one in plain torch'
+
+
+def importing(kernel: Kernel, soc: str) -> contextlib.AbstractContextManager[Any]:
+    """`triton.autotune` asks for a device as its module is imported, and so may a launcher."""
+    return interpreting(soc, {}) if kernel.is_interpreted else contextlib.nullcontext()
 
 
 def _for_report(finding: Finding, case: Case) -> Finding:

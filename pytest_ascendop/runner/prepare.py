@@ -16,6 +16,7 @@ from ..emulator.template import parse_template
 from ..emulator.tiling import parse_tiling
 from ..functions import BUNDLED, Function, bundled_operators, find, load_function, locate, split_spec
 from ..kernels.command import size_conflict
+from ..kernels.interpreted import importing
 from ..kernels.spec import Kernel, check_names, kind_of, resolve_kernel
 from ..model import AscendError, Case, Settings
 from ..tensors.dtypes import Array
@@ -80,7 +81,9 @@ class Prepared:
             return adapted_reference(self.case, self.reference)
         if names_torch(self.case.reference):
             require_torch()
-        return load_function(self.reference, self.case.bases, "reference")
+        # The golden may share a file with the kernel.
+        with importing(self.kernel, self.case.soc):
+            return load_function(self.reference, self.case.bases, "reference")
 
     def _read_golden(self) -> dict[str, Array] | None:
         case = self.case
