@@ -164,6 +164,17 @@ def _plain_reference(reference: Function, kernel: Kernel) -> Reference:
     return Reference.of(reference, {}, (), declared.raw_integers, framework)
 
 
+def _ignored_dtypes(run: KernelRun, wanted: Mapping[str, TensorSpec], given: Sequence[Any]) -> dict[str, str]:
+    """A golden may return a wider type than its kernel, but not one that an argument asks for."""
+    asked = {str(value).removeprefix("torch.") for value in given if type(value).__name__ == "dtype"}
+    found = {name: dtype_of(run.outputs[name]).name for name in wanted if name in run.outputs}
+    return {
+        name: f"has dtype {dtype}; expected {wanted[name].dtype}, which the call asks for"
+        for name, dtype in found.items()
+        if dtype not in asked and wanted[name].dtype in asked
+    }
+
+
 def _judge(
     function: Function,
     reference: Function,
@@ -196,6 +207,8 @@ def _judge(
     case = replace(case, inputs=specs, outputs=outputs)
     launch = Launch(specs, outputs, soc=case.soc, tiling=case.tiling)
     run = _run_kernel(function, Request(kernel, case, launch, inputs, None, Settings()), subject, results)
+
+    run = replace(run, misfits={**_ignored_dtypes(run, returned, [*args, *kwargs.values()]), **run.misfits})
 
     soc = on_chip(case, run.chip).soc
     # A declaration may name a parameter that the call leaves at its default.
