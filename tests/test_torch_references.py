@@ -228,3 +228,10 @@ def test_an_infinite_weight_beside_padding_passes_the_goldens_own_output():
     own = F.conv2d(*inputs.values(), padding=1)
     assert verify(F.conv2d, inputs, own, {"padding": 1})
     assert not verify(F.conv2d, inputs, own.nan_to_num(0, 0, 0), {"padding": 1})
+
+
+@pytest.mark.parametrize("wrong", [torch.nan, -torch.inf, 65504])
+def test_an_overflow_in_the_reference_excuses_only_that_infinity(wrong):
+    x = torch.tensor([1.0, 20.0]).half()
+    assert verify(torch.exp, {"x": x}, x.exp())
+    assert not verify(torch.exp, {"x": x}, torch.tensor([x[0].exp(), wrong]).half())

@@ -59,7 +59,7 @@ def _special_in_own_types(comparison: Comparison) -> Array | None:
     if own.size != comparison.actual.size:
         return None
     own = own.reshape(comparison.actual.shape)
-    overflows = ~np.isfinite(own) & ~np.isfinite(comparison.values)
+    overflows = (np.isinf(own) & (comparison.values == own)) | (np.isnan(own) & np.isnan(comparison.values))
     # An infinity times a convolution's padding is NaN in one of torch's kernels, and left out in another.
     has_no_nan = np.isnan(comparison.expected) & ~np.isnan(own) & np.isclose(comparison.values, own, rtol=_SAME_VALUE)
     return np.asarray(overflows | has_no_nan)
