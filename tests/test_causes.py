@@ -119,3 +119,8 @@ def test_a_large_problem_is_explained_from_a_slice():
     (finding,) = verify(golden, inputs, kernel(**inputs, divisor=80)).findings
     assert "the whole output" in finding.message
     assert "the constant is 80, and not 75" in finding.message
+
+
+def test_a_few_wrong_zeros_of_a_comparison_are_not_unwritten():
+    verdict = verify(lambda x: x > 0, {"x": INPUTS["x"]}, INPUTS["x"] > 0.01)
+    assert {finding.kind for finding in verdict.findings} == {"unexplained"}

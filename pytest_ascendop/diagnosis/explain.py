@@ -252,6 +252,8 @@ class _Investigation:
             return
         left = take(self.open, rows, columns)
         for hypothesis in of_values.blanks(self.evidence):
+            if np.count_nonzero(left) < hypothesis.needs:
+                continue
             # Blanks among right values were computed. What is never written is solid.
             if not hypothesis.misfit(rows, columns)[left].any() and _is_solid(hypothesis, rows, columns):
                 self.causes.append(Cause(hypothesis.kind, hypothesis.message, box))

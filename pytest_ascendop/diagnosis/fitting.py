@@ -22,7 +22,7 @@ _BLATANT_GAIN = 8
 _LEAST_SHARE = 0.15
 _HONEST_RESIDUAL = 0.4
 """The RMS of the errors as shares of the tolerance. Rounding to nearest gives 0.29."""
-_LEAST_RESIDUAL = 0.1
+_LEAST_RESIDUAL = 0.05
 _LEAST_IMPROVEMENT = 4
 _LEAST_DRIFT_IMPROVEMENT = 1.25
 _LEAST_EVIDENCE = 12
@@ -80,7 +80,7 @@ class Failure:
             return np.asarray(slack + 0.5)
         size = np.nan_to_num(np.abs(predicted), posinf=0)
         change = np.nan_to_num(np.abs(predicted - expected), posinf=0)
-        noise = np.maximum(slack, self._relative_slack * size)
+        noise = np.maximum(slack, self._relative_slack * np.minimum(size, 2 * change))
         blatant = np.minimum(_BLATANT_SHARE * change, _BLATANT_GAIN * noise)
         return np.asarray(ulp(size, self.dtype) + _SLACK_GAIN * noise + blatant)
 

@@ -14,6 +14,7 @@ from .fitting import spanned
 from .terms import take
 
 _LEAST_DISTINCT = 4
+_LEAST_ZEROS = 8
 _DISTINCT_SAMPLE = 1024
 
 
@@ -29,9 +30,11 @@ def blanks(evidence: Evidence) -> list[Hypothesis]:
     """The two things that an untouched buffer usually holds."""
     stored = bits_of(evidence.matrix(evidence.comparison.actual))
     prefill = int.from_bytes(bytes([PREFILL_BYTE]) * stored.itemsize, "little")
+    # Off a matmul, a few zeros are more likely a mask's or a comparison's.
+    least_zeros = min(_LEAST_ZEROS, stored.shape[1]) if evidence.has_edits else 1
     message = "still the prefill of 0xFF bytes, so never written"
     return [
-        _filled_with(evidence, 0, "all zero, as if never written", 1),
+        _filled_with(evidence, 0, "all zero, as if never written", least_zeros),
         Hypothesis("unwritten", message, lambda r, c: _holds(take(stored, r, c) == prefill), 1),
     ]
 
