@@ -1,37 +1,81 @@
-"""report.html: the page in this folder, with the report's data inside it."""
+"""report.html: what the page shows of a report, which is a fraction of it."""
 
 from __future__ import annotations
 
-import json
-from pathlib import Path
+import math
 
 from ..model import Json
+from ..text.wording import shape_text
 from .csv_report import rule_text
 from .document import figure, kernel_kind
+from .merge import without_other_shards
+from .pages import page, web_source
 
-_PAGE = Path(__file__).with_name("page.html")
+_COPIED = ("id", "op", "status", "stage", "duration", "note", "notes", "findings", "seed", "soc")
+_FIGURES = ("limit_used", "max_abs_error", "rmse")
+_RERUN_LINE = "\n  rerun: "
+
+
+def _present(values: Json) -> Json:
+    return {key: value for key, value in values.items() if value not in (None, "", [], {})}
 
 
 def _greatest(result: Json, key: str) -> str | None:
     values = [value for output in result["outputs"] if (value := figure(output.get(key))) is not None]
+    if any(map(math.isnan, values)):
+        return "NaN"
     return f"{max(values):.4g}".replace("inf", "Infinity") if values else None
 
 
+def _expected(result: Json) -> str | None:
+    expect = result.get("expect", "pass")
+    if expect == "pass":
+        return None
+    return expect if isinstance(expect, str) else "error"
+
+
+def _tensor_text(tensor: Json) -> str:
+    return f"{tensor['name']}: {tensor['dtype']} {shape_text(tensor['shape'])}"
+
+
+def _rules(result: Json) -> list[str]:
+    """What judged the outputs. Each is named where they differ."""
+    rules = {x["name"]: rule_text(x.get("rule") or result["rule"]) for x in result["outputs"]}
+    distinct = set(rules.values()) or {rule_text(result["rule"])}
+    if len(distinct) > 1:
+        return [f"{name}: {rule}" for name, rule in rules.items()]
+    return list(distinct - {""})
+
+
+def _message_and_rerun(result: Json) -> Json:
+    """An older report has its command only as the last line of the message."""
+    message, mark, command = result["message"].rpartition(_RERUN_LINE)
+    if not mark or "\n" in command:
+        return {"message": result["message"], "rerun": result.get("rerun")}
+    if result.get("rerun"):
+        return {"message": message, "rerun": result["rerun"]}
+    return {"message": message, "older_rerun": command}
+
+
 def _row(result: Json) -> Json:
-    """Only what the page shows, which is a tenth of a passing result."""
+    kernel = result["kernel"] or {}
     row = {
-        **{key: result.get(key) for key in ("id", "op", "status", "stage", "duration", "message", "note", "notes")},
-        **{key: _greatest(result, key) for key in ("limit_used", "max_abs_error", "rmse")},
-        "kernel": kernel_kind(result["kernel"]),
-        "rule": rule_text(result["rule"]),
+        **{key: result.get(key) for key in _COPIED},
+        **{key: _greatest(result, key) for key in _FIGURES},
+        **{key: kernel.get(key) for key in ("identity", "digest", "chip", "configurations")},
+        **_message_and_rerun(result),
+        "kernel": kernel_kind(kernel),
+        "rules": _rules(result),
+        "expected": _expected(result),
         "weak": result.get("weak") or None,
-        "findings": result["findings"],
+        "dtypes": list(dict.fromkeys(x["dtype"] for x in (*result["inputs"], *result["outputs"]))),
+        "inputs": ", ".join(map(_tensor_text, result["inputs"])),
+        "outputs": ", ".join(map(_tensor_text, result["outputs"])),
         "maps": [{"name": x["name"], "shape": x["shape"], **x["map"]} for x in result["outputs"] if "map" in x],
     }
-    return {key: value for key, value in row.items() if value or value == 0}
+    return _present(row)
 
 
 def report_html(report: Json) -> str:
-    data = json.dumps({"run": report["run"], "summary": report["summary"], "rows": list(map(_row, report["results"]))})
-    # With no "<" in it, no name can close the script element.
-    return _PAGE.read_text(encoding="utf-8").replace("/*DATA*/", data.replace("<", "\\u003c"))
+    data = {"run": without_other_shards(report["run"]), "rows": list(map(_row, report["results"]))}
+    return page("Operator verification report", web_source("report.html"), data, "report.js", "figures.js")

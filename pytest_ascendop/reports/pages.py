@@ -16,22 +16,18 @@ def web_source(name: str) -> str:
     return (_WEB / name).read_text(encoding="utf-8")
 
 
-def _with_shared(name: Path) -> str:
-    names = (f"shared{name.suffix}", name.name)
-    return "\n".join(web_source(each) for each in names if (_WEB / each).exists())
-
-
-def page(title: str, body_html: str, data: Json, script_name: str) -> str:
+def page(title: str, body_html: str, data: Json, script_name: str, *libraries: str) -> str:
     """`body_html` is trusted markup: names belong in `data`, which the script reads as DATA.
 
-    The script in web/ follows shared.js, and a stylesheet of the same stem, if there is one, follows shared.css.
+    The script in web/ follows shared.js and `libraries`. Each brings the stylesheet of its stem, if there is one.
     """
-    script = Path(script_name)
+    scripts = [(_WEB / name).with_suffix(".js") for name in ("shared.js", *libraries, script_name)]
+    styles = [script.with_suffix(".css") for script in scripts]
     return Template(web_source("page.html")).substitute(
         title=html.escape(title),
-        style=_with_shared(script.with_suffix(".css")),
+        style="\n".join(web_source(x.name) for x in styles if x.exists()),
         body=body_html,
         # With no "<" in it, no name can close the script element.
         data=json.dumps(data, allow_nan=False).replace("<", "\\u003c"),
-        script=_with_shared(script.with_suffix(".js")),
+        script="\n".join(web_source(x.name) for x in scripts),
     )
