@@ -107,8 +107,7 @@ function drawNotices() {
   if (!rows.some(row => row.status === "passed" || row.status === "failed"))
     addNotice(parent, `Nothing was verified: ${rows.length ? "no case reached a verdict" : "the run had no cases"}.`, "bad");
   if (run.shard?.count > 1) addNotice(parent, `This is shard ${run.shard.index} of ${run.shard.count}, not the whole run.`, "warn");
-  for (const rule of distinct([run, ...run.parts || []].map(part => part.rule)))
-    addNotice(parent, `--ascend-rule=${rule} replaced the cases' own rules.`, "warn");
+  if (run.rule) addNotice(parent, `--ascend-rule=${run.rule} replaced the cases' own rules.`, "warn");
   for (const [kernel, caveat] of Object.entries(STAND_INS)) {
     const count = rows.filter(row => row.kernel === kernel).length;
     if (count) addNotice(parent, `${count} of ${counted(rows.length, "case")} ${caveat}`, "warn");
