@@ -204,6 +204,8 @@ class Result:
     notes: list[str] = field(default_factory=list)
     search: Json | None = None
     weak: bool = False
+    rerun: str | None = None
+    """Under pytest, for a result that did not pass: the command that runs it alone."""
 
 
 @dataclass(frozen=True)

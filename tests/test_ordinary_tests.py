@@ -78,7 +78,7 @@ def test_calls_reach_reports_baselines_archives_and_shards(project):
     failure = rows(bad)["twice#2"]
     assert [x["box"] for x in failure["findings"]] == [[[16, 32], [0, 32]]]
     assert "map" in failure["outputs"][0]
-    assert failure["message"].endswith("rerun: pytest test_it.py::test_twice")
+    assert failure["message"].endswith("rerun: pytest test_it.py::test_twice --ascend-report=reports/rerun")
     assert "No longer run" in bad.text
 
 

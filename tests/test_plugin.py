@@ -162,7 +162,7 @@ def test_pytests_own_selection(three):
     assert (stopped.statuses["c"], stopped.report["run"]["complete"]) == ("not_run", False)
     assert list(three.pytest("--lf").results) == ["b[M=3]"]
     rerun = stopped.text.partition("rerun: pytest --ascend-cases ")[2].splitlines()[0]
-    assert three.pytest(*shlex.split(rerun)).statuses == {"b[M=3]": "failed"}
+    assert three.pytest(*shlex.split(rerun), report="reports/rerun").statuses == {"b[M=3]": "failed"}
 
 
 def test_it_runs_from_a_subfolder_and_never_collects_its_own_reports(three):
@@ -228,7 +228,7 @@ def test_bundled_cases_are_aimed_at_the_users_kernel(project):
         "many_tiles"
     ]
     assert (
-        "rerun: pytest --ascend-cases --ascend-bundled=add -k many_tiles --ascend-kernel=add=k.py:subtract"
+        "rerun: pytest --ascend-cases --ascend-bundled=add --ascend-only=add/many_tiles --ascend-kernel=add=k.py:subtract"
         in wrong.text
     )
 

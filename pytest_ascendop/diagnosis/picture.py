@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..model import Json
-from ..tensors.arrays import ceil_div, in_chunks, spread
+from ..tensors.arrays import ceil_div, chunks, in_chunks
 from ..tensors.dtypes import Array
 from ..verdict.outcome import limit_shares
 from .evidence import Evidence
@@ -13,7 +13,7 @@ from .evidence import Evidence
 _TEXT_CELLS = (6, 64)
 _HEAT_CELLS = (64, 64)
 _DECADES = (-4, 5)
-_HISTOGRAM_SAMPLE = 1 << 20
+_BINS = _DECADES[1] - _DECADES[0] + 1
 
 
 def _cell(size: int, most: int) -> int:
@@ -44,12 +44,12 @@ def heat_map(evidence: Evidence, tile: tuple[int, int] | None) -> Json:
 
     cell = [_cell(size, most) for size, most in zip(shares.shape, _HEAT_CELLS, strict=True)]
     worst = decade(_pooled(shares, np.maximum, cell[0], cell[1], np.float64))
-    sample = shares.reshape(-1)[spread(shares.size, _HISTOGRAM_SAMPLE)]
+    counts = [np.bincount(decade(piece), minlength=_BINS) for (piece,) in chunks(shares)]
     return {
         "size": list(shares.shape),
         "cell": cell,
         "rows": ["".join(map(str, row)) for row in worst.tolist()],
-        "histogram": np.bincount(decade(sample), minlength=10).tolist(),
+        "histogram": np.sum(counts, axis=0).tolist(),
         "tile": list(tile) if tile else None,
         "block": [evidence.tiling.get("singleCoreM"), evidence.tiling.get("singleCoreN")],
     }

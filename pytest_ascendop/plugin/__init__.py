@@ -14,6 +14,7 @@ OPTIONS = {
     "weak": ("value", "pass", "pass|fail", "what becomes of a pass that a plainly wrong output would get too"),
     "kernel": ("list", [], "OP=SPEC", "run OP's cases on this kernel: emulator, path.py:function or JSON (repeatable)"),
     "bundled": ("list", [], "OP", "add the bundled cases for OP (repeatable)"),
+    "only": ("value", "", "ID", "run only the case or test with this ID in the report"),
     "large": ("flag", False, None, "also run the cases marked large"),
     "isolate": ("flag", False, None, "run Python kernels in a helper process, so that a crash or hang costs one case"),
     "timeout": ("value", "300", "SECONDS", "limit for a command or an isolated kernel whose case sets none"),

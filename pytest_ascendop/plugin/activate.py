@@ -39,7 +39,7 @@ def _default_paths(config: pytest.Config, options: Options) -> None:
 
 def activate(config: pytest.Config) -> None:
     options = read_options(config)
-    config.pluginmanager.register(Ordinary(config, options), "ascend-ordinary")
+    config.pluginmanager.register(Ordinary(options), "ascend-ordinary")
     if not writes_report(config):
         return
     if runs_cases(config):

@@ -72,15 +72,16 @@ class Calls:
             [replace(chosen, note=f"stands for {counted(self._examples, 'call')} under Hypothesis")] if chosen else []
         )
 
-    def rows(self) -> list[Result]:
+    def rows(self, rerun: str) -> list[Result]:
         results = [*self._results, *self._example()]
         if self.ending != "passed" and not any(result.status in _FAILING for result in results):
             stage = "pytest" if self.ending == "error" else None
             op = results[-1].op if results else ""
             results.append(Result("", "", op, self.ending, stage=stage, message=self.why))
-        return [
+        rows = [
             replace(
                 _excused(x, self.ending, self.why), id=call_id(self.id, number), name=self.name, op=x.op or self.name
             )
             for number, x in enumerate(results, 1)
         ]
+        return [row if row.status == "passed" else replace(row, rerun=rerun) for row in rows]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Generator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,10 +20,9 @@ from ..runner.prepare import overridden
 from ..text.strict_json import plain
 from ..text.wording import relative
 from . import runs_cases
-from .items import TEST_ID, CaseFile, CaseItem, test_id, test_name
+from .items import BUNDLED_PREFIX, TEST_ID, CaseFile, CaseItem, test_id, test_name
 from .options import Options
-
-BUNDLED_PREFIX = "bundled"
+from .rerun import rerun_command
 
 
 def _is_for_emulator_only(case: Case) -> bool:
@@ -129,7 +129,9 @@ class Collection:
         self._deselect(
             items, lambda x: x.path.parent == is_ours and x.case.kernel != "emulator" and _is_for_emulator_only(x.case)
         )
-        if not self._options.large and "large" not in self._config.getoption("markexpr"):
+        if self._options.only:
+            self._drop(items, [item for item in items if _result_id(item) != self._options.only])
+        elif not self._options.large and "large" not in self._config.getoption("markexpr"):
             chosen = {arg.partition("::")[2] for arg in self._config.args}
             self._deselect(items, lambda x: "large" in x.case.marks and not chosen & {x.name, x.case.name})
         yield
@@ -145,8 +147,10 @@ class Collection:
         """What the process that writes the report must know of the one that collected."""
         sources = {item.nodeid.partition("::")[0]: item.path for item in self._items}
         return {
-            "rows": [[item.nodeid, plain(unstarted(item.case))] for item in self._items],
-            "tests": {item.nodeid: [test_id(item), test_name(item)] for item in self._tests},
+            "rows": [
+                [item.nodeid, plain(replace(unstarted(item.case), rerun=rerun_command(item)))] for item in self._items
+            ],
+            "tests": {item.nodeid: [test_id(item), test_name(item), rerun_command(item)] for item in self._tests},
             "ops": sorted(self._ops),
             "other_shards": self._other_shards,
             "suite": self._suite,

@@ -11,6 +11,7 @@ import pytest
 from ..model import Case
 from ..text.wording import printable
 
+BUNDLED_PREFIX = "bundled"
 RUN = pytest.StashKey[Callable[["CaseItem"], None]]()
 TEST_ID = pytest.StashKey[str]()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +38,7 @@ class Options:
     archive: Path | None
     baseline: Path | None
     rmse_factor: float
-    overrides: str
-    """What a rerun must repeat to test the same thing."""
+    only: str | None
 
 
 def _number(kind: Callable[[str], T], least: float) -> Callable[[str], T]:
@@ -109,8 +107,6 @@ def read_options(config: pytest.Config) -> Options:
             raise AscendError(f"found {bad[0]!r}; expected OP=SPEC, such as matmul_bias=my_kernels.py:matmul")
         return {op.strip(): parse_kernel_option(spec, [here, root], root) for op, _, spec in pairs}
 
-    repeated = [f"--ascend-kernel={entry}" for entry in typed("kernel") or ()]
-    repeated += [f"--ascend-{x}={typed(x)}" for x in ("rule", "weak", "examples", "search-seed", "devices") if typed(x)]
     settings = Settings(
         isolate=read("isolate", bool, False),
         timeout=read("timeout", _number(float, 0.001), Settings.timeout),
@@ -133,5 +129,5 @@ def read_options(config: pytest.Config) -> Options:
         archive=root / config.getini("ascend_archive_dir") if read("archive", bool) else None,
         baseline=path("baseline"),
         rmse_factor=read("rmse-factor", _number(float, 1), 2.0),
-        overrides="".join(f" {shlex.quote(word)}" for word in repeated + ["--ascend-isolate"] * settings.isolate),
+        only=read("only", str),
     )

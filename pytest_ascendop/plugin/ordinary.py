@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import json
-import shlex
 from collections.abc import Generator
 
 import pytest
 
 from ..observed import Observer, observing
 from ..text.strict_json import plain
-from ..text.wording import relative
 from .calls import Calls
 from .items import CaseItem, test_id, test_name
 from .options import Options
+from .rerun import rerun_command
 
 _CHECKS = frozenset(("assert_correct", "check_kernel"))
 _CALLS = pytest.StashKey[Calls]()
@@ -37,14 +36,8 @@ def _error_text(report: pytest.TestReport) -> str:
 
 
 class Ordinary:
-    def __init__(self, config: pytest.Config, options: Options) -> None:
-        self._config = config
+    def __init__(self, options: Options) -> None:
         self._options = options
-
-    def _rerun_command(self, item: pytest.Item) -> str:
-        path = relative(item.path, self._config.invocation_params.dir)
-        chosen = shlex.quote(f"{path}::{test_id(item).partition('::')[2]}")
-        return f"pytest {chosen}{self._options.overrides}"
 
     @staticmethod
     def _calls(item: pytest.Item) -> Calls:
@@ -56,7 +49,7 @@ class Ordinary:
         if isinstance(item, CaseItem):
             return (yield)
         options = self._options
-        with observing(Observer(self._calls(item).hear, options.rule, options.settings, self._rerun_command(item))):
+        with observing(Observer(self._calls(item).hear, options.rule, options.settings, rerun_command(item))):
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -66,12 +59,12 @@ class Ordinary:
             return report
         calls = self._calls(item)
         if report.failed:
-            calls.end("error", f"{_error_text(report)}\n  rerun: {self._rerun_command(item)}")
+            calls.end("error", f"{_error_text(report)}\n  rerun: {rerun_command(item)}")
         elif report.skipped:
             calls.end("skipped", report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail")
         if report.when == "teardown":
             del item.stash[_CALLS]
-            if rows := calls.rows():
+            if rows := calls.rows(rerun_command(item)):
                 sent = {"rows": plain(rows), "is_check": calls.were_made or _names_a_check(item)}
                 report.ascend_calls = json.dumps(sent, allow_nan=False)  # type: ignore[attr-defined]
         return report

@@ -14,7 +14,7 @@ import pytest
 
 from ..model import AscendError, Json, Result
 from ..reports.archive import archive_run
-from ..reports.diff import diff_reports, has_regression
+from ..reports.diff import diff_reports, has_regression, is_incomplete, regressions
 from ..reports.diff_views import diff_text
 from ..reports.environment import new_run
 from ..reports.read import read_report
@@ -66,6 +66,8 @@ class Recording:
         run, shard = new_run(self._config.rootpath), self._options.shard
         if shard:
             run["shard"] = {"index": shard[0], "count": shard[1], "suite": None}
+        if self._options.rule:
+            run["rule"] = self._options.rule
         self._config.stash[STARTED] = True
         held = contextlib.ExitStack()
         self._config.add_cleanup(held.close)
@@ -102,8 +104,8 @@ class Recording:
     def _unstarted(self, nodeid: str) -> Json:
         if nodeid in self._planned:
             return self._planned[nodeid]
-        test, name = self._plan.get("tests", {}).get(nodeid, (nodeid, nodeid.rpartition("::")[2]))
-        row: Json = plain(Result(test, name, self._baseline_ops.get(test, name), "not_run"))
+        test, name, rerun = self._plan.get("tests", {}).get(nodeid, (nodeid, nodeid.rpartition("::")[2], None))
+        row: Json = plain(Result(test, name, self._baseline_ops.get(test, name), "not_run", rerun=rerun))
         return row
 
     def _record_calls(self, rows: list[Json], is_check: bool) -> None:
@@ -204,10 +206,18 @@ class Recording:
                 pass
             self._problems.append(problem)
 
-    def _regressed(self, report: Json) -> bool:
-        if self._baseline is None:
+    def _compare(self, report: Json) -> bool:
+        """Stores the comparison with the baseline in the report, and says whether it found a regression."""
+        if self._baseline is None or self._options.baseline is None:
             return False
         changes = diff_reports(self._baseline, report, self._options.rmse_factor)
+        report["run"]["baseline"] = {
+            "path": self._shown(self._options.baseline),
+            "run": self._baseline["run"].get("id"),
+            "rmse_factor": self._options.rmse_factor,
+            "incomplete": is_incomplete(changes),
+            "regressions": regressions(changes),
+        }
         self._lines.append((f"against the baseline:\n{diff_text(changes)}", has_regression(changes)))
         return has_regression(changes)
 
@@ -233,8 +243,9 @@ class Recording:
             report["run"]["problems"] = list(dict.fromkeys(self._problems))
         self._lines += summary_lines(report)
         self._prune_failures(results)
+        has_regressed = self._compare(report)
         self._save(self._recorder, report)
-        has_failed = self._regressed(report) or bool(self._problems or summary["failed"] or summary["error"])
+        has_failed = has_regressed or bool(self._problems or summary["failed"] or summary["error"])
         self._lines += [(problem, True) for problem in dict.fromkeys(self._problems)]
         if session.exitstatus == pytest.ExitCode.OK and has_failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -11,15 +11,15 @@ import pytest
 
 from ..cases.write import relocated, save_case
 from ..explore.run import run_case
-from ..functions import BUNDLED
 from ..model import AscendError, Case, Result, unstarted
 from ..replay import CASE_FILE, save_failure
 from ..runner.run import Execution
 from ..text.strict_json import plain
 from ..text.wording import relative, slug
-from .collection import BUNDLED_PREFIX, Collection
+from .collection import Collection
 from .items import RUN, CaseFailed, CaseItem
 from .options import Options
+from .rerun import rerun_command
 
 FAILURES, FOUND = "failures", "found"
 _MAX_FAILURE_FOLDERS = 50
@@ -33,13 +33,6 @@ class Running:
         self._space, self._folders = options.keep, _MAX_FAILURE_FOLDERS
         self._owes_plan = hasattr(config, "workerinput")
         config.stash[RUN] = self._run
-
-    def _rerun_command(self, item: CaseItem) -> str:
-        path = relative(item.path, self._config.invocation_params.dir)
-        chosen = shlex.quote(f"{path}::{item.name}")
-        if item.nodeid.startswith(f"{BUNDLED_PREFIX}/") and item.path.is_relative_to(BUNDLED):
-            chosen = f"--ascend-bundled={item.case.op} -k {item.case.name}"
-        return f"pytest --ascend-cases {chosen}{self._options.overrides}"
 
     def _save_found(self, case: Case) -> str:
         """These are for the user's regression set, so no later run removes them."""
@@ -79,7 +72,7 @@ class Running:
         if result.status not in ("failed", "error"):
             return result, []
         if not item.case.problem:
-            result = replace(result, message=f"{result.message}\n  rerun: {self._rerun_command(item)}")
+            result = replace(result, message=f"{result.message}\n  rerun: {rerun_command(item)}")
         return result, self._keep(execution)
 
     def _run(self, item: CaseItem) -> None:
@@ -112,6 +105,8 @@ class Running:
         elif report.failed:
             result = replace(unstarted(item.case, "error", report.longreprtext[-2000:]), stage="pytest")
         if result is not None:
+            if result.status != "passed":
+                result = replace(result, rerun=rerun_command(item))
             line = json.dumps(plain(result), allow_nan=False)
             report.ascend_result = [result.id.encode("unicode_escape").decode(), result.status, line]  # type: ignore[attr-defined]
         return report

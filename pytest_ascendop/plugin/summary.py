@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..model import Json
-from ..reports.document import STATUSES, figure, summarise
+from ..reports.document import STATUSES, greatest, summarise
 from ..text.wording import counted, printable
 
 _NOTES_SHOWN = 5
@@ -22,9 +22,8 @@ def _operator_line(op: str, results: list[Json]) -> tuple[str, bool]:
     counts = summarise(result["status"] for result in results)
     parts = [", ".join(_status_count(status, results) for status in STATUSES if counts[status])]
     right = (x for x in results if x["status"] == "passed" and x["expect"] == "pass")
-    used = [value for x in right for output in x["outputs"] if (value := figure(output["limit_used"])) is not None]
-    if used:
-        parts.append(f"passes used up to {max(used):.0%} of their limit")
+    if (used := greatest(right, "limit_used")) is not None:
+        parts.append(f"passes used up to {used:.0%} of their limit")
     kernels = [result["kernel"] for result in results if result["kernel"]]
     real = dict.fromkeys(f"{x['kind']} {x['identity']}" for x in kernels if x["kind"] != "emulator")
     emulated = sum(x["kind"] == "emulator" for x in kernels)

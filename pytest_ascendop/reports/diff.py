@@ -24,7 +24,7 @@ HEADINGS = {
     "still_failing": "Still failing",
     "changed": "Changed rule, kernel or environment",
 }
-_REGRESSIONS = ("newly_failing", "less_accurate", "no_longer_run")
+REGRESSIONS = ("newly_failing", "less_accurate", "no_longer_run")
 _RAN, _FAILING = ("passed", "failed", "error"), ("failed", "error")
 
 
@@ -41,7 +41,20 @@ def has_regression(changes: list[Change]) -> bool:
 
 
 def has_worse_case(changes: list[Change]) -> bool:
-    return any(change.kind in _REGRESSIONS for change in changes)
+    return any(change.kind in REGRESSIONS for change in changes)
+
+
+def regressions(changes: list[Change]) -> list[Json]:
+    """The cases that got worse, each once, as a report stores them."""
+    by_case: dict[str, list[Change]] = {}
+    for change in changes:
+        if change.kind in REGRESSIONS:
+            by_case.setdefault(change.id, []).append(change)
+    return [{"id": case_id, "kind": found[0].kind, "reason": _reason(found)} for case_id, found in by_case.items()]
+
+
+def _reason(found: list[Change]) -> str:
+    return f"{found[0].kind.replace('_', ' ')}: {'; '.join(change.detail for change in found)}"
 
 
 def is_incomplete(changes: list[Change]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -47,6 +48,12 @@ def report_text(report: Json) -> str:
 def figure(value: Any) -> float | None:
     """A metric as a number. Strict JSON holds the non-finite ones as strings."""
     return None if value is None else float(value)
+
+
+def greatest(results: Iterable[Json], key: str) -> float | None:
+    """The largest of one metric over these results' outputs. A NaN counts as the largest, wherever it stands."""
+    values = (figure(output.get(key)) for result in results for output in result["outputs"])
+    return max((x for x in values if x is not None), key=lambda x: (math.isnan(x), x), default=None)
 
 
 def kernel_kind(kernel: Json | None) -> str | None:

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_info
 
 from .. import __version__
 from ..model import Json
+from ..text.wording import counted
 
 _CANN_HOMES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
 _CANN_VERSION_FILES = ("version.cfg", "version.info", "compiler/version.info", "toolkit/version.info")
@@ -47,6 +48,15 @@ def _cann() -> str | None:
     return None
 
 
+def _machine() -> str:
+    """The processor and its cores, which describe a machine without naming it."""
+    model = platform.machine()
+    with contextlib.suppress(OSError):
+        if found := re.search(r"(?m)^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(errors="replace")):
+            model = found[1]
+    return f"{model}, {counted(os.cpu_count() or 1, 'core')}"
+
+
 def environment(root: Path) -> Json:
     pools = (pool for pool in threadpool_info() if pool["user_api"] == "blas")
     blas = next(
@@ -61,4 +71,10 @@ def environment(root: Path) -> Json:
 
 def new_run(root: Path) -> Json:
     started = datetime.now().astimezone().isoformat(timespec="microseconds")
-    return {"id": uuid.uuid4().hex[:12], "started": started, "complete": False, **environment(root)}
+    return {
+        "id": uuid.uuid4().hex[:12],
+        "started": started,
+        "complete": False,
+        "machine": _machine(),
+        **environment(root),
+    }

@@ -64,6 +64,16 @@ def _check_shards(reports: Mapping[str, Json]) -> list[str]:
     return missing
 
 
+def _joined_baseline(comparisons: list[Json]) -> Json:
+    """Every shard sees that a deleted case is gone, and it is listed once."""
+    found = {entry["id"]: entry for comparison in comparisons for entry in comparison["regressions"]}
+    return {
+        **comparisons[0],
+        "incomplete": any(comparison["incomplete"] for comparison in comparisons),
+        "regressions": [found[case_id] for case_id in sorted(found)],
+    }
+
+
 def merge_reports(reports: Mapping[str, Json]) -> tuple[Json, list[str]]:
     """The merged report, and the shards that it lacks. `reports` is keyed by where each came from."""
     missing = _check_shards(reports)
@@ -76,6 +86,11 @@ def merge_reports(reports: Mapping[str, Json]) -> tuple[Json, list[str]]:
     runs.sort(key=lambda run: run.get("started", ""))
     run = {key: value for key, value in runs[0].items() if key not in ("shard", "problems")}
     run["complete"] = not missing and all(part["complete"] for part in runs)
+    if rules := [part["rule"] for part in runs if "rule" in part]:
+        run["rule"] = " and ".join(dict.fromkeys(rules))
+    if comparisons := [part["baseline"] for part in runs if "baseline" in part]:
+        run["baseline"] = _joined_baseline(comparisons)
+        run["baseline"]["incomplete"] |= not run["complete"] or len(comparisons) < len(runs)
     if len(runs) > 1:
         run["parts"] = runs
     if problems := [
