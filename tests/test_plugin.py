@@ -227,10 +227,8 @@ def test_bundled_cases_are_aimed_at_the_users_kernel(project):
     assert list(project.pytest("--ascend-bundled=add", "--ascend-kernel=add=k.py:add", "--lf").results) == [
         "many_tiles"
     ]
-    assert (
-        "rerun: pytest --ascend-cases --ascend-bundled=add --ascend-only=add/many_tiles --ascend-kernel=add=k.py:subtract"
-        in wrong.text
-    )
+    selection = "--ascend-bundled=add --ascend-only=add/many_tiles"
+    assert f"rerun: pytest --ascend-cases {selection} --ascend-kernel=add=k.py:subtract" in wrong.text
 
 
 def test_the_message_is_the_same_from_pytest_check_and_verify(project):

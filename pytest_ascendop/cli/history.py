@@ -10,11 +10,12 @@ from ..cases.discover import project_root
 from ..model import AscendError
 from ..reports.csv_report import csv_text, save_csv
 from ..reports.history import ALL_CASES, Point, history
+from ..reports.history_page import history_html
 from ..reports.history_plot import history_svg
 from ..reports.read import archived_runs
 from ..text.files import write_atomically
 from ..text.wording import suggestion
-from .diff import add_factor
+from .diff import add_factor, add_html
 from .output import add_json_flag, print_json, table
 
 _ALL_ROWS_UP_TO = 200
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--case", default="", metavar="TEXT", help="only the cases whose ID has this text")
     parser.add_argument("--csv", type=Path, metavar="FILE.csv", help="write every case in every run")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw each case's RMSE")
+    add_html(parser)
     add_factor(parser)
     add_json_flag(parser)
 
@@ -50,6 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
         save_csv(arguments.csv, csv_text([field.name for field in fields(Point)], map(astuple, points)))
     if arguments.plot:
         write_atomically(arguments.plot, history_svg(points))
+    if arguments.html:
+        write_atomically(arguments.html, history_html(points))
     if arguments.json:
         print_json(points)
         return 0

@@ -28,7 +28,7 @@ def _sections(changes: list[Change]) -> Iterator[tuple[str, list[tuple[str, str]
             yield title, [(printable(case_id), printable(detail)) for case_id, detail in rows]
 
 
-def _verdict(changes: list[Change]) -> str:
+def verdict_text(changes: list[Change]) -> str:
     sentences = []
     if is_incomplete(changes):
         sentences.append("Incomplete: the new run did not finish cleanly.")
@@ -42,7 +42,7 @@ def _verdict(changes: list[Change]) -> str:
 
 def diff_text(changes: list[Change]) -> str:
     sections = [f"{title}:\n" + "".join(f"  {a}: {b}\n" for a, b in rows) for title, rows in _sections(changes)]
-    return "".join(sections) + _verdict(changes)
+    return "".join(sections) + verdict_text(changes)
 
 
 def _escaped(text: str) -> str:
@@ -56,7 +56,7 @@ def diff_markdown(changes: list[Change]) -> str:
         + "".join(f"| {_escaped(a)} | {_escaped(b)} |\n" for a, b in rows)
         for title, rows in _sections(changes)
     ]
-    return "\n".join([f"**{_verdict(changes)}**\n", *sections]).rstrip()
+    return "\n".join([f"**{verdict_text(changes)}**\n", *sections]).rstrip()
 
 
 def diff_json(changes: list[Change]) -> Json:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from ..model import Json
-from .diff import compare_results
-from .document import figure
+from .diff import REGRESSIONS, compare_results
+from .document import figure, greatest
 
 ALL_CASES = "(all cases)"
-_EVENTS = ("newly_failing", "less_accurate", "more_accurate", "fixed", "incomparable", "no_longer_run")
+ABSENT = "absent"
+_EVENTS = (*REGRESSIONS, "more_accurate", "fixed", "incomparable")
+_UNRUN = ("not_run", "skipped", ABSENT)
+_WORST_FIRST = ("failed", "error", "passed", *_UNRUN)
 
 
 @dataclass(frozen=True)
@@ -27,36 +32,100 @@ class Point:
     rmse: float | None
     limit_used: float | None
     change: str
+    gap: str = ""
+    """Why the case has no error to draw. An RMSE leaves NaNs out, so it may look steady where they began."""
 
 
-def _greatest(results: Iterable[Json], key: str) -> float | None:
-    """Over the cases that were meant to be right."""
-    outputs = (output for x in results if x.get("expect", "pass") == "pass" for output in x["outputs"])
-    return max((value for output in outputs if (value := figure(output.get(key))) is not None), default=None)
+def is_regression(point: Point) -> bool:
+    return any(kind.replace("_", " ") in point.change for kind in REGRESSIONS)
+
+
+def _gap(result: Json) -> str:
+    if result["status"] not in ("passed", "failed"):
+        return str(result["status"]).replace("_", " ")
+    worst = (figure((output.get("worst") or {}).get("actual")) or 0 for output in result["outputs"])
+    return "NaN or infinity" if result["status"] == "failed" and not all(map(math.isfinite, worst)) else ""
+
+
+def _figure(result: Json, key: str) -> float | None:
+    """Only of a case that was meant to be right."""
+    return greatest([result], key) if result.get("expect", "pass") == "pass" else None
+
+
+def _covers_the_suite(reports: Sequence[Json]) -> bool:
+    shards = [report["run"].get("shard") or {"index": 1, "count": 1} for report in reports]
+    return any(len({x["index"] for x in shards if x["count"] == n}) == n for n in {x["count"] for x in shards})
+
+
+def _with_absences(reports: Sequence[Json]) -> Iterator[list[Json]]:
+    """Each run's results, and a stand-in for each case that has just gone.
+
+    A shard, or a run of other operators, says nothing of a case unless that case never comes back.
+    """
+    last_seen = {result["id"]: place for place, report in enumerate(reports) for result in report["results"]}
+    known: dict[str, str] = {}
+    for place, report in enumerate(reports):
+        present = {result["id"]: result["op"] for result in report["results"]}
+        owed_ops = set() if report["run"].get("shard") else set(present.values())
+        is_settled = _covers_the_suite(reports[place:])
+        gone = [
+            case_id
+            for case_id, op in known.items()
+            if case_id not in present and (op in owed_ops or (is_settled and last_seen[case_id] < place))
+        ]
+        absent = [{"id": x, "op": known.pop(x), "status": ABSENT, "message": "", "outputs": []} for x in gone]
+        known.update(present)
+        yield [*report["results"], *absent]
+
+
+def _started(run: Json) -> str:
+    """To the second, with the zone."""
+    started: str = run.get("started", "")
+    return f"{started[:19].replace('T', ' ')}{started[19:].lstrip('.0123456789')}"
+
+
+def _case_points(reports: Sequence[Json], factor: float) -> Iterator[Point]:
+    # Kept across a gap, so that a case that comes back worse is noticed.
+    last_ran: dict[str, Json] = {}
+    resting: set[str] = set()
+    for number, (report, results) in enumerate(zip(reports, _with_absences(reports), strict=True), 1):
+        run = report["run"]
+        when = (number, _started(run), run.get("id", ""), run.get("git_commit"))
+        for result in results:
+            case_id = result["id"]
+            kinds = [kind for kind, _ in compare_results(last_ran.get(case_id), result, factor) if kind in _EVENTS]
+            if result["status"] not in _UNRUN:
+                last_ran[case_id] = result
+                resting.discard(case_id)
+            elif case_id in resting:
+                kinds = []
+            else:
+                resting.add(case_id)
+            change = ", ".join(dict.fromkeys(kinds)).replace("_", " ")
+            figures = (_figure(result, "rmse"), _figure(result, "limit_used"))
+            yield Point(result["op"], case_id, *when, result["status"], *figures, change, _gap(result))
+
+
+def _operator_point(cases: list[Point]) -> Point:
+    events = (event for point in cases if point.change for event in point.change.split(", "))
+    as_results = [{"outputs": [vars(point) for point in cases]}]
+    return replace(
+        cases[0],
+        id=ALL_CASES,
+        status=min((point.status for point in cases), key=_WORST_FIRST.index),
+        rmse=greatest(as_results, "rmse"),
+        limit_used=greatest(as_results, "limit_used"),
+        change=", ".join(dict.fromkeys(events)),
+        gap=cases[0].gap if all(point.gap for point in cases) else "",
+    )
 
 
 def history(reports: Sequence[Json], factor: float) -> list[Point]:
-    points: list[Point] = []
-    last: dict[str, Json] = {}
-    for number, report in enumerate(reports, 1):
-        run = report["run"]
-        when = (number, run.get("started", "")[:19].replace("T", " "), run.get("id", ""), run.get("git_commit"))
-        by_op: dict[str, list[tuple[Json, list[str]]]] = {}
-        for result in report["results"]:
-            events = [
-                kind.replace("_", " ")
-                for kind, _ in compare_results(last.get(result["id"]), result, factor)
-                if kind in _EVENTS
-            ]
-            by_op.setdefault(result["op"], []).append((result, events))
-            last[result["id"]] = result
-        for op, pairs in by_op.items():
-            results = [result for result, _ in pairs]
-            status = next(
-                x for x in ("failed", "error", "passed", "not_run", "skipped") if any(r["status"] == x for r in results)
-            )
-            whole = (ALL_CASES, status, results, [event for _, events in pairs for event in events])
-            for case_id, state, group, events in (whole, *((x["id"], x["status"], [x], e) for x, e in pairs)):
-                figures = (_greatest(group, "rmse"), _greatest(group, "limit_used"))
-                points.append(Point(op, case_id, *when, state, *figures, ", ".join(dict.fromkeys(events))))
-    return sorted(points, key=lambda point: (point.op, point.id != ALL_CASES, point.id, point.run))
+    cases = sorted(_case_points(reports, factor), key=lambda point: (point.op, point.run))
+    operators = [_operator_point(list(group)) for _, group in groupby(cases, lambda point: (point.op, point.run))]
+    return sorted([*operators, *cases], key=lambda point: (point.op, point.id != ALL_CASES, point.id, point.run))
+
+
+def lines_of(points: Sequence[Point]) -> list[list[Point]]:
+    """The points of each case, from a sorted history."""
+    return [list(group) for _, group in groupby(points, lambda point: (point.op, point.id))]

@@ -1,0 +1,39 @@
+"""A diff as one offline page."""
+
+from __future__ import annotations
+
+from ..model import Json
+from .diff import HEADINGS, Change, has_regression
+from .diff_views import verdict_text
+from .merge import without_other_shards
+from .pages import page, web_source
+
+
+def _side(report: Json, path: str) -> Json:
+    return {"path": path, "run": without_other_shards(report["run"]), "summary": report["summary"]}
+
+
+def _tone(changes: list[Change], new: Json) -> str:
+    """Green only where something passed and nothing fails."""
+    if has_regression(changes):
+        return "bad"
+    summary = new["summary"]
+    return "warn" if summary["failed"] or summary["error"] or not summary["passed"] else "good"
+
+
+def diff_html(changes: list[Change], old: Json, new: Json, paths: tuple[str, str]) -> str:
+    changed = {change.id for change in changes}
+    data = {
+        "verdict": verdict_text(changes),
+        "tone": _tone(changes, new),
+        "old": _side(old, paths[0]),
+        "new": _side(new, paths[1]),
+        "headings": HEADINGS,
+        "changes": [vars(change) for change in changes],
+        "failures": [
+            [result["id"], {"message": result["message"], "rerun": result.get("rerun")}]
+            for result in new["results"]
+            if result["id"] in changed and result["status"] in ("failed", "error")
+        ],
+    }
+    return page("Changes between two runs", web_source("diff.html"), data, "diff.js")
