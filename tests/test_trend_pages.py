@@ -134,7 +134,7 @@ def test_a_page_fits_is_accessible_and_keeps_names_as_text(page, folder, name, w
     page.goto((folder / f"{name}.html").as_uri())
     page.locator("summary, #rows button").first.click()
     assert HOSTILE in page.inner_text("main")
-    assert page.locator("img, b").count() == 0
+    assert (page.locator("img, b").count(), page.locator("h1").count()) == (0, 1)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     axe = pytest.importorskip("axe_playwright_python.sync_playwright")
     page.fill("#search", "script")

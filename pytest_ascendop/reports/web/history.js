@@ -23,6 +23,7 @@ function scaleOf(points) {
 
 function drawTrend(parent, line) {
   const svg = addSvg(parent, "svg", "", { class: "trend", role: "img", "aria-label": changesText(line) || "no change" });
+  svg.setAttribute("viewBox", `0 0 ${PLOT.width} ${PLOT.height}`);
   const yOf = scaleOf(line.points);
   const step = (PLOT.width - 2 * PLOT.margin) / Math.max(places.size - 1, 1);
   let y = PLOT.height / 2;
