@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from ..model import Json
 from ..text.wording import shape_text
 from .csv_report import rule_text
-from .document import figure, kernel_kind
+from .document import greatest, kernel_kind
 from .merge import without_other_shards
 from .pages import page, web_source
 
@@ -20,11 +18,9 @@ def _present(values: Json) -> Json:
     return {key: value for key, value in values.items() if value not in (None, "", [], {})}
 
 
-def _greatest(result: Json, key: str) -> str | None:
-    values = [value for output in result["outputs"] if (value := figure(output.get(key))) is not None]
-    if any(map(math.isnan, values)):
-        return "NaN"
-    return f"{max(values):.4g}".replace("inf", "Infinity") if values else None
+def _figure_text(value: float | None) -> str | None:
+    """As a script's `Number` reads it."""
+    return None if value is None else f"{value:.4g}".replace("inf", "Infinity").replace("nan", "NaN")
 
 
 def _expected(result: Json) -> str | None:
@@ -61,7 +57,7 @@ def _row(result: Json) -> Json:
     kernel = result["kernel"] or {}
     row = {
         **{key: result.get(key) for key in _COPIED},
-        **{key: _greatest(result, key) for key in _FIGURES},
+        **{key: _figure_text(greatest([result], key)) for key in _FIGURES},
         **{key: kernel.get(key) for key in ("identity", "digest", "chip", "configurations")},
         **_message_and_rerun(result),
         "kernel": kernel_kind(kernel),
