@@ -18,7 +18,8 @@ GRADES = ("right", "wrong", "unexplained")
 
 def main(seeds):
     makers = [(name, faults.in_numpy) for name in faults.IN_NUMPY] + [(x, faults.emulated) for x in faults.EMULATED]
-    rows, totals = [], {True: Counter(), False: Counter()}
+    rows = []
+    totals = {True: Counter(), False: Counter()}
     for name, make in makers:
         grades = Counter()
         for seed in range(seeds):

@@ -79,7 +79,8 @@ def small_dims(rows):
 def operands(m, k, n):
     rng = np.random.default_rng(0)
     a, b = (rng.uniform(-1, 1, shape).astype(np.float16) for shape in ((m, k), (k, n)))
-    wide_a, wide_b = a.astype(np.float64), b.astype(np.float64)
+    wide_a = a.astype(np.float64)
+    wide_b = b.astype(np.float64)
     return {"a": a, "b": b}, lambda: wide_a @ wide_b
 
 
@@ -93,7 +94,8 @@ def quantised():
             return json.loads(Path(folder, "report.json").read_text())["results"][0]["duration"], peak
 
     ours, peak = min(once() for _ in range(3))
-    a, b = np.ones((2048, 1024), np.float32), np.ones((1024, 7168), np.float32)
+    a = np.ones((2048, 1024), np.float32)
+    b = np.ones((1024, 7168), np.float32)
     yield "The 8×2048×1024×7168 case", "8 float32 matmuls", ours, 8 * best(lambda: a @ b), "≤ 5"
     yield "Its peak memory, GiB", "1 GiB", peak / 2**30, 1, "≤ 1.5"
 
@@ -196,7 +198,8 @@ def scaling():
         ("20,000 cases", "2,000", small_dims(1), small_dims(10)),
         ("M = 20,480", "M = 2,048", {"M": 2048, "K": 512, "N": 1024}, {"M": 20480, "K": 512, "N": 1024}),
     ):
-        before, after = run_cases(smaller), run_cases(larger)
+        before = run_cases(smaller)
+        after = run_cases(larger)
         yield f"{work}: time", against, after[0], before[0], "≤ 10"
         yield f"{work}: memory, GiB", against, after[1] / 2**30, before[1] / 2**30, "≤ 10"
 

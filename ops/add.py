@@ -18,7 +18,8 @@ INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
 def _output(inputs: Specs) -> TensorSpec:
     if "x" not in inputs or "y" not in inputs:
         raise OperatorError(f"inputs x and y are required; found {', '.join(inputs) or 'none'}")
-    x, y = inputs["x"], inputs["y"]
+    x = inputs["x"]
+    y = inputs["y"]
     try:
         return TensorSpec("z", np.broadcast_shapes(x.shape, y.shape), x.dtype, "output")
     except ValueError:

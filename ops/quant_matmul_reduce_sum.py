@@ -93,7 +93,8 @@ def quant_matmul_reduce_sum(
     matmul = Matmul(device, "x1", "x2", fixed={"usedCoreNum": 1, "singleCoreM": shape[0], "singleCoreN": shape[1]})
     device.clear_output()
     for tile in batched_tiles(list(matmul.tiles()), len(x1), cores, None if deterministic else launch.seed):
-        at, first_row = tile.source, tile.source.batch * shape[0] + tile.source.row
+        at = tile.source
+        first_row = tile.source.batch * shape[0] + tile.source.row
         term = matmul.compute(tile).astype(np.float32)
         term *= device.load("x2_scale", at.core, slice(at.column, at.column + at.columns)).astype(np.float32)
         term *= device.load("x1_scale", at.core, slice(first_row, first_row + at.rows))[:, None]

@@ -66,7 +66,9 @@ def verify(
     Arrays are logical, and may be torch tensors. `actual`'s dtype is the output dtype; it is a dict for
     several outputs. `tiling` lets findings name tiles and cores. Bad arguments raise AscendError.
     """
-    function, arrays, attrs = _reference(op), _arrays(inputs), attrs or {}
+    function = _reference(op)
+    arrays = _arrays(inputs)
+    attrs = attrs or {}
     refuse_unused([*arrays, *attrs], accepted_names(function))
     named = _named_outputs(actual, function)
     uncompared = frozenset(name for name, value in named.items() if value is None)
@@ -115,7 +117,9 @@ def emulate(
     operator would refuse raises AscendError, and an access out of bounds gives a RuntimeWarning.
     """
     function = load_function(resolve_kernel("emulator", Case(op, op)).function, [Path.cwd()], "kernel")
-    operator, arrays, attrs = operator_of(function), _arrays(inputs), attrs or {}
+    operator = operator_of(function)
+    arrays = _arrays(inputs)
+    attrs = attrs or {}
     assert operator is not None
     refuse_unused([*arrays, *attrs], accepted_names(function))
     specs = {

@@ -125,7 +125,8 @@ def _diagnosed(judged: _Judged, evidence: Evidence, rule: Rule, root: Path, *, i
 
 
 def _judge_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, int]) -> _Judged:
-    actual, expected = run.outputs[name], judge.oracle.expected[name]
+    actual = run.outputs[name]
+    expected = judge.oracle.expected[name]
     output: Json = {
         "name": name,
         "shape": list(actual.shape),

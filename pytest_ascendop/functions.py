@@ -111,7 +111,8 @@ def _load_file(path: Path, digest: str | None) -> ModuleType:
         sys.modules[package] = ModuleType(package)
         sys.modules[package].__path__ = [str(path.parent)]
     module = ModuleType(f"{package}.{path.stem}")
-    module.__file__, module.__package__ = str(path), package
+    module.__file__ = str(path)
+    module.__package__ = package
     sys.modules[module.__name__] = module
     # Compiled afresh: cached bytecode misses an edit that keeps the size and falls in the same second.
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

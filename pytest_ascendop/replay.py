@@ -88,17 +88,22 @@ def save_failure(folder: Path, execution: Execution, budget: int) -> int:
     Outputs come first, since generated inputs can be made again from the seed. Where the recorded output
     would not show the failure, the case keeps its own kernel.
     """
-    case, run, judge = execution.case, execution.run, execution.judge
+    case = execution.case
+    run = execution.run
+    judge = execution.judge
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    portable, paths, used = replace(relocated(case, folder), search=None), tensor_paths(case, {}), 0
+    portable = replace(relocated(case, folder), search=None)
+    paths = tensor_paths(case, {})
+    used = 0
     inputs_size, outputs_size = (sum(map(stored_bytes, x.values())) for x in (case.inputs, case.outputs))
     has_golden = case.golden_files is not None
     copies = 1 + has_golden + bool(judge and judge.benchmark)
     if not has_golden or copies * outputs_size <= budget:
         portable = _with_reference(folder, case, portable, judge)
     if run and not run.misfits and copies * outputs_size <= budget:
-        files, used = _write_tensors(folder, run.outputs, held_specs(case), paths.outputs), copies * outputs_size
+        files = _write_tensors(folder, run.outputs, held_specs(case), paths.outputs)
+        used = copies * outputs_size
         if judge and judge.benchmark:
             theirs = {name: f"benchmark/{file_stem(name)}.bin" for name in case.outputs}
             portable = replace(
@@ -123,7 +128,8 @@ def export_case(folder: Path, prepared: Prepared) -> list[str]:
     """Writes the inputs, the golden, and a case that judges what comes back. Returns the files to bring back."""
     case, inputs = with_inputs(prepared.case)
     options: Mapping[str, Any] = case.kernel if isinstance(case.kernel, Mapping) else {}
-    paths, judge = tensor_paths(case, options), replace(prepared, case=case).judge(inputs)
+    paths = tensor_paths(case, options)
+    judge = replace(prepared, case=case).judge(inputs)
     folder.mkdir(parents=True, exist_ok=True)
     copy_extras(folder, case, options)
     for name, spec in held_specs(case).items():

@@ -37,7 +37,8 @@ def sizes(low: int = 1, high: int = 512, *, multiple_of: int = 1) -> st.SearchSt
     allowed = size_range("size", {"range": (low, high), "multiple_of": multiple_of})
     nearby = {(edge // multiple_of + step) * multiple_of for edge in _EDGES for step in (-1, 0, 1)}
     edges = sorted({*allowed[:3], allowed[-1], *(size for size in nearby if size in allowed)})
-    anywhere, at_edge = _one_of(allowed), _one_of([allowed[0]] * (len(edges) // 6) + edges)
+    anywhere = _one_of(allowed)
+    at_edge = _one_of([allowed[0]] * (len(edges) // 6) + edges)
     return st.booleans().flatmap(lambda leans: at_edge if leans else anywhere)
 
 

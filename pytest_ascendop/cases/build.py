@@ -30,7 +30,8 @@ def identify(merged: Json, dims: Json, types: Json, sweep: Json, expanded: list[
         except AscendError:
             return dtype
 
-    dims, types = {key: int(x) for key, x in dims.items()}, {key: canonical(x) for key, x in types.items()}
+    dims = {key: int(x) for key, x in dims.items()}
+    types = {key: canonical(x) for key, x in types.items()}
     values = {**dims, **types, **sweep}
     parameters = ",".join(f"{key}={_in_id(values[key])}" for key in sorted(expanded))
     return replace(

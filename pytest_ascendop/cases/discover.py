@@ -14,7 +14,8 @@ _NOT_SEARCHED = {"build", "dist", "node_modules", "reports", "venv", "site-packa
 
 def project_root(start: Path) -> Path:
     """Pytest's rootdir, near enough, for commands that run without pytest."""
-    start, here = start.absolute(), Path.cwd()
+    start = start.absolute()
+    here = Path.cwd()
     folders = (start, *start.parents)
     marked = next((x for x in folders if any((x / marker).is_file() for marker in ROOT_MARKERS)), None)
     if marked or here in folders:

@@ -27,10 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    dtype, shape = (
-        arguments.dtype and dtype_named(arguments.dtype).name,
-        arguments.shape and parse_shape(arguments.shape),
-    )
+    dtype = arguments.dtype and dtype_named(arguments.dtype).name
+    shape = arguments.shape and parse_shape(arguments.shape)
     output = TensorArgument("y", arguments.output, dtype, shape, format_named(arguments.format))
     if dtype is None and not describes_itself(arguments.output):
         raise AscendError(f"{arguments.output} does not say what it holds; give --dtype")

@@ -48,7 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
     except AscendError as error:
         raise AscendError(f"{arguments.file}: {error}") from None
     save_document(arguments.output, imported.document)
-    op, count = imported.document["op"], len(imported.document["cases"]) - len(imported.refused)
+    op = imported.document["op"]
+    count = len(imported.document["cases"]) - len(imported.refused)
     if arguments.json:
         print_json({"op": op, "imported": count, "refused": imported.refused, "not_carried_over": imported.dropped})
         return 0

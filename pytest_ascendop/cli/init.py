@@ -107,11 +107,9 @@ def _case_file(document: Json, has_schema: bool) -> str:
 def _operator_files(op: str, has_schema: bool) -> dict[str, str]:
     """A bundled operator starts from our files, so that its name keeps its meaning."""
     if op not in bundled_operators():
-        kernel, reference, document = (
-            _KERNEL.format(op=op),
-            _REFERENCE.format(op=op),
-            document_of(op, _CASES, _DEFAULTS),
-        )
+        kernel = _KERNEL.format(op=op)
+        reference = _REFERENCE.format(op=op)
+        document = document_of(op, _CASES, _DEFAULTS)
     else:
         kernel, reference, text = (
             (BUNDLED / x).read_text("utf-8") for x in (f"ops/{op}.py", f"refs/{op}.py", f"cases/{op}.json")

@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         write_atomically(arguments.output, report_text(report))
     else:
         write_report(arguments.output, report)
-    summary, run = report["summary"], report["run"]
+    summary = report["summary"]
+    run = report["run"]
     problems = run.get("problems", [])
     if arguments.json:
         print_json({"complete": run["complete"], "summary": summary, "problems": problems, "warnings": warnings})

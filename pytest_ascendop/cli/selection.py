@@ -24,7 +24,8 @@ def add_overrides(parser: argparse.ArgumentParser, *, kernel: bool = True) -> No
 
 
 def apply_overrides(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
-    rule, text = arguments.rule and str(parse_rule(arguments.rule)), getattr(arguments, "kernel", None)
+    rule = arguments.rule and str(parse_rule(arguments.rule))
+    text = getattr(arguments, "kernel", None)
 
     def kernel_for(case: Case) -> object:
         return text and parse_kernel_option(text.removeprefix(f"{case.op}="), [Path.cwd(), case.root], case.root)

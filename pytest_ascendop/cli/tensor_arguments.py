@@ -81,7 +81,8 @@ def parse_tensor(text: str) -> TensorArgument:
 
 def describe(argument: TensorArgument, name: str, role: Role, shape: Shape | None = None) -> TensorSpec:
     """The tensor's description, from the argument, then the `shape` expected of it, then the file itself."""
-    dtype, shape = argument.dtype, shape if argument.shape is None else argument.shape
+    dtype = argument.dtype
+    shape = shape if argument.shape is None else argument.shape
     if describes_itself(argument.path) and (dtype is None or shape is None):
         with open_described(argument.path, name, [Path.cwd()], "inputs") as stored:
             dtype = dtype or stored.dtype.name

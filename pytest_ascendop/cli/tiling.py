@@ -45,7 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _setup(arguments: argparse.Namespace) -> Setup:
-    soc, is_int4 = soc_named(arguments.soc), arguments.dtype.lower().startswith("int4")
+    soc = soc_named(arguments.soc)
+    is_int4 = arguments.dtype.lower().startswith("int4")
     dtype = "int4" if is_int4 else dtype_named(arguments.dtype).name
     accepted = [*dict.fromkeys(key[0] for key in soc.matmuls), *["int4"] * soc.is_split]
     if dtype not in accepted:

@@ -33,7 +33,8 @@ def _first_failing(cases: list[Case], settings: Settings) -> Case:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    cases, settings = apply_overrides(select([arguments.case]), arguments), Settings(isolate=arguments.isolate)
+    cases = apply_overrides(select([arguments.case]), arguments)
+    settings = Settings(isolate=arguments.isolate)
     require_valid(cases)
     result = triage(_first_failing(cases, settings), settings)
     steps = [

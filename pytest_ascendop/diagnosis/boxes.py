@@ -11,7 +11,8 @@ from ..tensors.dtypes import Array
 MAX_BOXES = 64
 _FIRST_CELL = 8
 _FEW_BOXES = 6
-_SLIVER_AREA, _SLIVER_LINES = 128, 3
+_SLIVER_AREA = 128
+_SLIVER_LINES = 3
 
 
 class Box(NamedTuple):
@@ -57,7 +58,8 @@ def _rectangles(cells: Array, most: int) -> list[Box] | None:
     """Runs that repeat from row to row, or None if there are more than `most`."""
     edges = np.diff(cells.astype(np.int8), axis=1, prepend=0, append=0)
     changed = np.flatnonzero(np.concatenate([[True], (cells[1:] != cells[:-1]).any(axis=1)]))
-    finished, started = [], dict[tuple[int, int], int]()
+    finished = []
+    started = dict[tuple[int, int], int]()
     for row in (*changed.tolist(), len(cells)):
         places = np.flatnonzero(edges[row]).tolist() if row < len(cells) else []
         runs = dict.fromkeys(zip(places[::2], places[1::2], strict=True), row)
@@ -69,7 +71,8 @@ def _rectangles(cells: Array, most: int) -> list[Box] | None:
 
 
 def _fewest_rectangles(cells: Array) -> list[Box] | None:
-    by_rows, turned = _rectangles(cells, MAX_BOXES), _rectangles(cells.T, MAX_BOXES)
+    by_rows = _rectangles(cells, MAX_BOXES)
+    turned = _rectangles(cells.T, MAX_BOXES)
     by_columns = turned and [Box(box.left, box.right, box.top, box.bottom) for box in turned]
     return min(filter(None, (by_rows, by_columns)), key=len, default=None)
 
@@ -91,13 +94,15 @@ def _joined(one: Box, other: Box) -> Box | None:
     both = Box(
         min(one.top, other.top), max(one.bottom, other.bottom), min(one.left, other.left), max(one.right, other.right)
     )
-    added, longest = both.area - one.area - other.area, max(both.bottom - both.top, both.right - both.left)
+    added = both.area - one.area - other.area
+    longest = max(both.bottom - both.top, both.right - both.left)
     return both if added < 0.15 * both.area and added <= max(_SLIVER_AREA, _SLIVER_LINES * longest) else None
 
 
 def find_boxes(mask: Array) -> list[Box]:
     """Rectangles that together hold every marked element, each as tight as it can be."""
-    waiting, boxes = _outline(mask), list[Box]()
+    waiting = _outline(mask)
+    boxes = list[Box]()
     while waiting:
         box = waiting.pop()
         partner = next((other for other in boxes if _joined(box, other)), None)
@@ -119,13 +124,15 @@ def _outline(mask: Array) -> list[Box]:
     if exact and (len(exact) == 1 or (len(exact) <= _FEW_BOXES and min(box.area for box in exact) >= 64)):
         return [box.moved(whole.top, whole.left) for box in exact]
     # Cells are counted from the matrix's corner, where tiles are counted from too.
-    cells, cell = _shrunk(mask, _FIRST_CELL), _FIRST_CELL
+    cells = _shrunk(mask, _FIRST_CELL)
+    cell = _FIRST_CELL
     while True:
         found = _fewest_rectangles(cells) or []
         boxes = [box for x in found if (box := tightened(mask, Box(*(edge * cell for edge in x))))]
         if boxes and _is_outline(part, boxes, whole, cell):
             return boxes
-        cells, cell = _shrunk(cells, 2), 2 * cell
+        cells = _shrunk(cells, 2)
+        cell = 2 * cell
 
 
 def solid(mask: Array, height: int, width: int) -> Array:

@@ -103,7 +103,8 @@ class Evidence:
             return np.where(np.isnan(predicted), np.nan, misfit) if may_abstain else misfit
 
         def misfit(rows: Array, columns: Array) -> Array:
-            actual, expected = take(self.actual, rows, columns), take(self.expected, rows, columns)
+            actual = take(self.actual, rows, columns)
+            expected = take(self.expected, rows, columns)
             return in_chunks(compare, actual, predict(rows, columns), expected, self.slack(rows, columns))
 
         return misfit

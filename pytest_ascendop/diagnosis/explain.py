@@ -33,7 +33,8 @@ EXPLANATIONS: tuple[Callable[[Patch], Iterator[Hypothesis]], ...] = (
 )
 """Where two reproduce a patch equally well, the earlier is named."""
 
-_PATCH_SIDE, _CORNER_SIDE = 12, 8
+_PATCH_SIDE = 12
+_CORNER_SIDE = 8
 _SOLID_SHARE = 0.9
 _OTHERS_NAMED = 2
 _MATMUL_STEPS = {
@@ -98,12 +99,14 @@ def _best(patch: Patch, known: list[Hypothesis]) -> Hypothesis | None:
     evidence = patch.evidence
     unexplained = evidence.replay(lambda r, c: take(evidence.expected, r, c))(patch.rows, patch.columns)
     is_blatant = np.median(unexplained[patch.wrong]) > 50
-    best, least = None, np.inf
+    best = None
+    least = np.inf
     for hypotheses in (known, *(explain(patch) for explain in EXPLANATIONS)):
         for hypothesis in hypotheses:
             residual = _residual(hypothesis, patch, unexplained)
             if residual is not None and residual < 0.7 * least:
-                best, least = hypothesis, residual
+                best = hypothesis
+                least = residual
                 if is_blatant or not residual:
                     return best
     return best
@@ -155,7 +158,8 @@ def _with_line(evidence: Evidence, cause: Cause) -> Cause:
 
 class _Investigation:
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence, self.open = evidence, evidence.wrong.copy()
+        self.evidence = evidence
+        self.open = evidence.wrong.copy()
         self.causes: list[Cause] = []
         self.unsized: set[Box] = set()
         self.known: list[Hypothesis] = []
@@ -188,7 +192,8 @@ class _Investigation:
         rows, columns = self._reach(hypothesis, patch, box)
         if not rows.size or not columns.size:
             return False
-        down, across = as_slice(rows), as_slice(columns)
+        down = as_slice(rows)
+        across = as_slice(columns)
         index = (down, across) if slice in (type(down), type(across)) else np.ix_(rows, columns)
         misfit = hypothesis.misfit(rows, columns)
         height, width = (min(window, side) for side in patch.actual.shape) if patch else (window, window)

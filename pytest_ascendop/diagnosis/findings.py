@@ -70,7 +70,8 @@ def _sentence(evidence: Evidence, causes: list[Cause], guess: tuple[int, int] | 
         return f"{places}: {causes[0].message}"
     if len(boxes) > _PLACES_NAMED:
         places += f" and {len(boxes) - _PLACES_NAMED} more"
-    wrong, area = sum(int(np.count_nonzero(evidence.wrong[box.slices])) for box in boxes), sum(x.area for x in boxes)
+    wrong = sum(int(np.count_nonzero(evidence.wrong[box.slices])) for box in boxes)
+    area = sum(x.area for x in boxes)
     details = [
         pattern_text(evidence.wrong, boxes) or (f"{wrong:,} of {area:,} elements" if wrong < 0.9 * area else None),
         tiles_text(boxes, shape, evidence.tiling, guess) if len(shape) == 2 else None,

@@ -90,9 +90,11 @@ def tiles_text(
     shares = [
         max(0, tiling.get(key, 0)) or size for key, size in zip(("singleCoreM", "singleCoreN"), shape, strict=True)
     ]
-    tiles, cores = set(), set()
+    tiles = set()
+    cores = set()
     for box in boxes:
-        down, across = _tile_numbers(*box[:2], bases[0], shares[0]), _tile_numbers(*box[2:], bases[1], shares[1])
+        down = _tile_numbers(*box[:2], bases[0], shares[0])
+        across = _tile_numbers(*box[2:], bases[1], shares[1])
         tiles |= {(i, j) for i in down for j in across}
         blocks = [
             range(start // n, (stop - 1) // n + 1) for start, stop, n in ((*box[:2], shares[0]), (*box[2:], shares[1]))

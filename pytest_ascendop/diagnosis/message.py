@@ -78,7 +78,8 @@ def wrapped(text: str, indent: str = "  ") -> list[str]:
 
 def worst_line(output: Json) -> str:
     worst = output["worst"]
-    error, place = abs(worst["actual"] - worst["expected"]), f"{output['name']}{worst['index'] or ''}"
+    error = abs(worst["actual"] - worst["expected"])
+    place = f"{output['name']}{worst['index'] or ''}"
     margin = f"; off by {error:.3g}, limit {worst['limit']:.3g}" if math.isfinite(error) else ""
     return f"  worst for its limit: {place} is {worst['actual']:.9g}, expected {worst['expected']:.9g}{margin}"
 

@@ -108,7 +108,8 @@ class _Search:
                 return None
             if step * step * float(slope @ slope) < 1e-3 * left or value + step == value:
                 break
-            before, previous = value, residual
+            before = value
+            previous = residual
             # A constant seldom has the other sign, and past zero a root or a quotient is meaningless.
             is_overshoot = count == 0 and value * (value + step) < 0 and dial.start != 0
             value = value / 4 if is_overshoot else value + step
@@ -247,7 +248,8 @@ def _confirmed(editor: Editor, failure: Failure, candidates: list[Candidate]) ->
 
 
 def _failure(evidence: Evidence, wrong: Array) -> Failure:
-    comparison, outcome = evidence.comparison, evidence.outcome
+    comparison = evidence.comparison
+    outcome = evidence.outcome
     if outcome.band is not None:
         slack = widen(outcome.band.limit) * outcome.slack
     else:
@@ -262,7 +264,8 @@ def _failure(evidence: Evidence, wrong: Array) -> Failure:
 
 def by_edits(evidence: Evidence, wrong: Array) -> Iterator[Explained]:
     """Cause after cause, for the `wrong` elements. They have the output's shape."""
-    oracle, name = evidence.comparison.oracle, evidence.comparison.name
+    oracle = evidence.comparison.oracle
+    name = evidence.comparison.name
     editor = editor_of(oracle, name)
     budget = max(LEAST_BUDGET, BUDGET_IN_REPLAYS * work_of(editor.trace.steps))
     for _ in range(_MOST_CAUSES):

@@ -24,8 +24,11 @@ def _sources(patch: Patch, values: Array, right: Array) -> tuple[tuple[int, int]
     """The patch's most distinctive wrong element, and the flat places where `right` has its value."""
     rarity = np.where(patch.wrong & np.isfinite(values), np.abs(values - np.nanmedian(values)), -1)
     at = np.unravel_index(np.nan_to_num(rarity, nan=-1).argmax(), values.shape)
-    flat, found, count = right.reshape(-1), [], 0
-    low, high = values[at] - 2 * patch.tolerance[at], values[at] + 2 * patch.tolerance[at]
+    flat = right.reshape(-1)
+    found = []
+    count = 0
+    low = values[at] - 2 * patch.tolerance[at]
+    high = values[at] + 2 * patch.tolerance[at]
     for span in spans(flat.size, 4 * CHUNK):
         found.append(np.flatnonzero((flat[span] >= low) & (flat[span] <= high)) + span.start)
         if (count := count + found[-1].size) > _MAX_CANDIDATES:
@@ -59,7 +62,8 @@ def _shift_text(shift: int, column: int, width: int) -> str:
 
 
 def _moved(patch: Patch, values: Array, right: Array, finish: Callable[..., Array], what: str) -> Iterator[Hypothesis]:
-    evidence, width = patch.evidence, right.shape[1]
+    evidence = patch.evidence
+    width = right.shape[1]
     (row, column), sources = _sources(patch, values, right)
 
     def replay(option: int, place: Callable[..., Array]) -> OnBlock:
@@ -92,7 +96,8 @@ def _any_pitch(evidence: Evidence, row: int, column: int, sources: Array) -> Ite
 
 
 def misplaced(patch: Patch) -> Iterator[Hypothesis]:
-    evidence, terms = patch.evidence, patch.evidence.terms
+    evidence = patch.evidence
+    terms = patch.evidence.terms
     if np.unique(patch.actual[patch.wrong & patch.finite]).size < 4:
         return
     yield from _moved(patch, patch.actual, evidence.expected, lambda values, r, c: values, "right values")
@@ -166,7 +171,8 @@ def _rearranged(array: Array, name: str, *, batches_only: bool) -> Iterator[tupl
 
 def _rerun_layouts(evidence: Evidence) -> Iterator[Hypothesis]:
     """For any operator: runs its reference on each input as a confused kernel would see it."""
-    comparison, oracle = evidence.comparison, evidence.comparison.oracle
+    comparison = evidence.comparison
+    oracle = evidence.comparison.oracle
     if (
         oracle.function is None
         or sum(x.size for x in (comparison.actual, *oracle.inputs.values())) > _MAX_RERUN_ELEMENTS
@@ -190,7 +196,8 @@ def _rerun_layouts(evidence: Evidence) -> Iterator[Hypothesis]:
 
 def layout(patch: Patch) -> Iterator[Hypothesis]:
     """A confused layout spoils a whole region, so it is tried on the patches that sample one."""
-    evidence, actual = patch.evidence, patch.evidence.comparison.actual
+    evidence = patch.evidence
+    actual = patch.evidence.comparison.actual
     # A misreading pads with zeros, so it would reproduce any zeros.
     if not patch.is_spread or not patch.actual[patch.wrong].any():
         return

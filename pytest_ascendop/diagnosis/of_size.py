@@ -27,7 +27,8 @@ _MOST_NOISE = 0.1
 _MOST_DRIFT = 0.7
 _NARROW = (FLOAT16, BFLOAT16)
 _ACCUMULATOR_STEPS = (1, 16, 64, 256, 1024, 4096)
-_SIZE_MARGIN, _PEAK_MARGIN = 2.5, 6.0
+_SIZE_MARGIN = 2.5
+_PEAK_MARGIN = 6.0
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,11 @@ def _sample(evidence: Evidence, box: Box) -> Patch:
 
 
 def _matmul_losses(patch: Patch, terms: Terms) -> Iterator[_Loss]:
-    rows, columns = patch.rows, patch.columns
+    rows = patch.rows
+    columns = patch.columns
     bias = np.broadcast_to(terms.bias_at(rows, columns), patch.actual.shape)
-    left, right = widen(terms.left(rows)), widen(terms.right(columns))
+    left = widen(terms.left(rows))
+    right = widen(terms.right(columns))
     for dtype in (*_NARROW, HF32, TF32):
         product = terms.multiply(round_to(left, dtype), round_to(right, dtype), rows, columns).sum(axis=0)
         yield _Loss(f"inputs rounded to {dtype.name}", terms.activate(product + bias))
@@ -105,7 +108,8 @@ def _is_like_noise(patch: Patch, usable: Array) -> bool:
 
 
 def _generic_losses(patch: Patch) -> Iterator[_Loss]:
-    comparison, oracle = patch.evidence.comparison, patch.evidence.comparison.oracle
+    comparison = patch.evidence.comparison
+    oracle = patch.evidence.comparison.oracle
     if oracle.function is not None:
         yield from _losses_in_steps(patch)
     for dtype in _NARROW:
@@ -147,7 +151,8 @@ def _has_few_bits(patch: Patch, terms: Terms, dtype: DType) -> bool:
     found, shrinkage = terms.deactivate(patch.actual)
     plain = (shrinkage == 1) & patch.finite
     spare = 3 if patch.evidence.comparison.dtype.mantissa > dtype.mantissa + 8 else 0
-    grid, step = replace(dtype, mantissa=dtype.mantissa + spare), ulp(found, patch.evidence.comparison.dtype)
+    grid = replace(dtype, mantissa=dtype.mantissa + spare)
+    step = ulp(found, patch.evidence.comparison.dtype)
     candidates = ((found, 0), (found - terms.bias_at(patch.rows, patch.columns), step / 2))
     shares = (np.mean((np.abs(round_to(x, grid) - x) <= room)[plain]) for x, room in candidates)
     return not plain.any() or bool(max(shares) > (0.5 if spare else 0.9))
@@ -156,7 +161,8 @@ def _has_few_bits(patch: Patch, terms: Terms, dtype: DType) -> bool:
 def _truncated_terms(patch: Patch, terms: Terms) -> bool:
     """Whether a batch sum's errors follow those that truncating each term would make."""
     assert terms.batches is not None
-    batches, limit = terms.batches, patch.evidence.slack(patch.rows, patch.columns)
+    batches = terms.batches
+    limit = patch.evidence.slack(patch.rows, patch.columns)
     error = ((patch.actual - patch.expected) / limit)[patch.finite]
     # The patch is a sample, and would miss a few gross errors that have a cause of their own.
     if (patch.evidence.comparison.error > 4 * batches.sums[1]).any():
@@ -169,7 +175,8 @@ def _truncated_terms(patch: Patch, terms: Terms) -> bool:
 
 def by_size(evidence: Evidence, box: Box) -> Sized | None:
     """The loss of precision that gives errors as large as those in `box`."""
-    comparison, terms = evidence.comparison, evidence.terms
+    comparison = evidence.comparison
+    terms = evidence.terms
     if not comparison.dtype.is_float or evidence.outcome.band is None or box.area < 8:
         return None
     patch = _sample(evidence, box)
@@ -193,7 +200,9 @@ def by_size(evidence: Evidence, box: Box) -> Sized | None:
     def wrong_share(values: Array) -> float:
         return float(np.mean((np.abs(values - patch.expected) > tolerance)[usable])) + 0.03
 
-    found, fits, tolerance = errors(patch.actual), [], patch.of(evidence.matrix(evidence.outcome.tolerance))
+    found = errors(patch.actual)
+    fits = []
+    tolerance = patch.of(evidence.matrix(evidence.outcome.tolerance))
     for loss in _generic_losses(patch) if terms is None else _matmul_losses(patch, terms):
         stored = widen(comparison.rounded(loss.values))
         replayed = errors(stored)
@@ -203,7 +212,8 @@ def by_size(evidence: Evidence, box: Box) -> Sized | None:
         if rms(found - replayed) < 0.2 * rms(found):
             fits.append((-1.0, loss))
             continue
-        ratio, peak = typical(found) / typical(replayed), np.abs(found).max() / np.abs(replayed).max()
+        ratio = typical(found) / typical(replayed)
+        peak = np.abs(found).max() / np.abs(replayed).max()
         is_sized = 1 / _SIZE_MARGIN < ratio < _SIZE_MARGIN * loss.reach and peak < _PEAK_MARGIN * loss.reach
         # In a narrow output its own rounding sets the typical error, and only the share of wrong elements differs.
         is_sized &= wrong_share(patch.actual) < _SIZE_MARGIN * loss.reach**2 * wrong_share(stored)

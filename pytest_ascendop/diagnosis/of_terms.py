@@ -21,7 +21,8 @@ def _excess(patch: Patch, terms: Terms) -> tuple[Array, Array]:
     """How much too large each element was before the activation, and how much to trust that."""
     found, shrinkage = terms.deactivate(patch.actual)
     slack = patch.evidence.slack(patch.rows, patch.columns)
-    excess, weights = found - patch.of(terms.linear), 1 / (slack + (patch.tolerance - slack) / shrinkage)
+    excess = found - patch.of(terms.linear)
+    weights = 1 / (slack + (patch.tolerance - slack) / shrinkage)
     usable = np.isfinite(excess) & np.isfinite(weights)
     return np.where(usable, excess, 0), np.where(usable, weights, 0)
 
@@ -55,7 +56,8 @@ def bias(patch: Patch) -> Iterator[Hypothesis]:
         message = "the bias is missing" if times == -1 else f"the bias is added {times + 1} times, not once"
         misfit = _adding(patch, terms, lambda r, c: times * terms.bias_at(r, c), min(1 + abs(times) / 2, 4))
         yield Hypothesis("bias", message, misfit, 2)
-    row, strength = terms.bias[0], np.square(weights).sum(axis=0)
+    row = terms.bias[0]
+    strength = np.square(weights).sum(axis=0)
     # One or two columns would match some other column's bias by chance.
     if np.count_nonzero(strength) < 4 or terms.bias.strides[0]:
         return
@@ -111,7 +113,8 @@ def _gaps_text(gaps: list[tuple[int, int]], depth: int) -> str:
 
 def _missing_k(patch: Patch, terms: Terms, deficit: Array, weights: Array) -> Iterator[Hypothesis]:
     products = np.nan_to_num(terms.products(patch.rows, patch.columns) * weights, posinf=0, neginf=0)
-    products, remaining = products.reshape(terms.depth, -1), (deficit * weights).reshape(-1)
+    products = products.reshape(terms.depth, -1)
+    remaining = (deficit * weights).reshape(-1)
     # With same-sign data every range of one length has nearly the same sum, so the common part is played down.
     common = products.sum(axis=0) / (np.linalg.norm(products.sum(axis=0)) or 1)
     products, remaining = (x - 0.95 * (x @ common)[..., None] * common for x in (products, remaining))

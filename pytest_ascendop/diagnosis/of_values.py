@@ -77,10 +77,12 @@ def unwritten(patch: Patch) -> Iterator[Hypothesis]:
 
 
 def truncated(patch: Patch) -> Iterator[Hypothesis]:
-    evidence, dtype = patch.evidence, patch.evidence.comparison.dtype
+    evidence = patch.evidence
+    dtype = patch.evidence.comparison.dtype
 
     def misfit(rows: Array, columns: Array) -> Array:
-        actual, expected = take(evidence.actual, rows, columns), take(evidence.expected, rows, columns)
+        actual = take(evidence.actual, rows, columns)
+        expected = take(evidence.expected, rows, columns)
         slack = evidence.slack(rows, columns)
         low, high = (round_to(expected + side * slack, dtype, "TRUNC") for side in (-1, 1))
         return _holds(
@@ -92,7 +94,8 @@ def truncated(patch: Patch) -> Iterator[Hypothesis]:
 
 
 def activation(patch: Patch) -> Iterator[Hypothesis]:
-    evidence, terms = patch.evidence, patch.evidence.terms
+    evidence = patch.evidence
+    terms = patch.evidence.terms
     linear = evidence.expected if terms is None else terms.linear
     before = patch.of(linear)
     negative = patch.finite & (before < 0)
@@ -120,7 +123,8 @@ def activation(patch: Patch) -> Iterator[Hypothesis]:
 
 
 def scaled(patch: Patch) -> Iterator[Hypothesis]:
-    evidence, usable = patch.evidence, patch.finite
+    evidence = patch.evidence
+    usable = patch.finite
     # Any fault in a norm scales each row, or each column. That is its symptom, and no cause.
     if evidence.has_edits and not patch.is_spread:
         return

@@ -62,7 +62,8 @@ def confused(one: Layout, other: Layout) -> Iterator[Reading]:
 
 
 def misreadings(rows: int, columns: int, itemsize: int) -> Iterator[Reading]:
-    plain, turned = pitched(columns, "ND"), _turned(pitched(rows, ""), "transposed")
+    plain = pitched(columns, "ND")
+    turned = _turned(pitched(rows, ""), "transposed")
     yield from confused(turned, plain)
     for width in sorted({BLOCK_BYTES // itemsize, FRACTAL}):
         yield from confused(_nz(rows, width), plain)
@@ -73,7 +74,8 @@ def misreadings(rows: int, columns: int, itemsize: int) -> Iterator[Reading]:
 
 def unstrided(columns: int, height: int, width: int) -> Reading:
     def source(i: Array, j: Array) -> Place:
-        top, left = i // height * height, j // width * width
+        top = i // height * height
+        left = j // width * width
         return np.divmod(top * columns + left + (i - top) * np.minimum(width, columns - left) + j - left, columns)
 
     return Reading(f"rows of {columns}", f"unbroken {height}x{width} blocks, with no row stride", source)

@@ -21,7 +21,8 @@ def as_slice(indices: Array) -> Any:
 
 
 def take(matrix: Array, rows: Array, columns: Array) -> Array:
-    down, across = as_slice(rows), as_slice(columns)
+    down = as_slice(rows)
+    across = as_slice(columns)
     block: Array = matrix[down, across] if slice in (type(down), type(across)) else matrix[np.ix_(rows, columns)]
     return block
 
@@ -90,12 +91,14 @@ class Terms:
 
     def part(self, rows: Array, columns: Array, k: slice = slice(None), batches: Any = slice(None)) -> Array:
         """What a range of K adds to a block, from some of the batches."""
-        left, right = self.left(rows)[..., k], self.right(columns)[:, k]
+        left = self.left(rows)[..., k]
+        right = self.right(columns)[:, k]
         return np.asarray(self.multiply(left, right, rows, columns)[batches].sum(axis=0))
 
     def products(self, rows: Array, columns: Array) -> Array:
         """What each k adds to a block, as (k, row, column)."""
-        left, right = widen(self.left(rows)), widen(self.right(columns))
+        left = widen(self.left(rows))
+        right = widen(self.right(columns))
         outer = left.transpose(2, 0, 1)[..., None] * right.transpose(1, 0, 2)[:, :, None]
         return np.asarray(self.scaled(outer, rows, columns).sum(axis=1))
 

@@ -39,10 +39,12 @@ def mmad(a: Array, b: Array, start: Array, accumulator: DType = FLOAT32) -> Arra
         return _integer_mmad(a, b, start)
     (rows, depth), columns = a.shape, b.shape[1]
     # Whole fractals keep BLAS on one code path, so that an element's bits do not depend on its tile.
-    a, b = _padded(a, ceil_to(rows, GROUP), depth), _padded(b, depth, ceil_to(columns, GROUP))
+    a = _padded(a, ceil_to(rows, GROUP), depth)
+    b = _padded(b, depth, ceil_to(columns, GROUP))
     total = np.zeros((a.shape[0], b.shape[1]), accumulator.numpy)
     total[:rows, :columns] = start
-    group, wide = np.empty(total.shape), np.empty(total.shape)
+    group = np.empty(total.shape)
+    wide = np.empty(total.shape)
     for k in spans(depth, GROUP):
         np.matmul(a[:, k], b[k], out=group)
         wide[...] = total

@@ -32,11 +32,15 @@ def only_output(launch: Launch) -> TensorSpec:
 
 class Device:
     def __init__(self, launch: Launch, shape: Shape, **inputs: Array | None) -> None:
-        self.launch, self.soc, self.result = launch, soc_named(launch.soc), only_output(launch)
-        self.steps, self.template = parse_fault(launch.fault).steps, parse_template(launch.template)
+        self.launch = launch
+        self.soc = soc_named(launch.soc)
+        self.result = only_output(launch)
+        self.steps = parse_fault(launch.fault).steps
+        self.template = parse_template(launch.template)
         self.inputs = {name: launch.inputs[name] for name, array in inputs.items() if array is not None}
         if self.result.shape != shape:
-            found, expected = shape_text(self.result.shape), shape_text(shape)
+            found = shape_text(self.result.shape)
+            expected = shape_text(shape)
             raise OperatorError(f"output {self.result.name} is declared {found}; these inputs give {expected}")
         specs = (*self.inputs.values(), self.result)
         if not self.soc.has_bfloat16 and any(spec.dtype == "bfloat16" for spec in specs):
@@ -80,7 +84,8 @@ class Device:
 
     def cast(self, values: Array) -> Array:
         """The Vector unit's Cast to the output type, in the template's round mode."""
-        mode, target = self.template.round_mode, self.result.dtype
+        mode = self.template.round_mode
+        target = self.result.dtype
         is_old = self.soc.family in ("310P", "910A")
         accepted = {"float16": ("NONE", "RINT", "ODD") if is_old else tuple(MODES), "bfloat16": _ROUNDING_MODES}
         if dtype_of(values).is_float and mode not in accepted.get(target, MODES):

@@ -28,7 +28,8 @@ def matmul_output(inputs: Specs) -> TensorSpec:
     """The output of `a @ b + bias`, in the accumulator's type."""
     if "a" not in inputs or "b" not in inputs:
         raise OperatorError(f"inputs a and b are required; found {', '.join(inputs) or 'none'}")
-    a, b = inputs["a"].shape, inputs["b"].shape
+    a = inputs["a"].shape
+    b = inputs["b"].shape
     if len(a) != 2 or len(b) != 2 or a[1] != b[0] or 0 in a + b:
         raise OperatorError(f"a is {shape_text(a)} and b is {shape_text(b)}; expected MxK and KxN, none empty")
     if "bias" in inputs and inputs["bias"].shape not in ((b[1],), (1, b[1])):
@@ -38,7 +39,8 @@ def matmul_output(inputs: Specs) -> TensorSpec:
 
 
 def check_types(soc: Soc, inputs: Specs, output: TensorSpec) -> None:
-    a, b = inputs["a"].dtype, inputs["b"].dtype
+    a = inputs["a"].dtype
+    b = inputs["b"].dtype
     bias = inputs["bias"].dtype if "bias" in inputs else matmul_output(inputs).dtype
     if a != b or output.dtype not in soc.matmuls.get((a, bias), ()):
         rows = {key: c for key, c in soc.matmuls.items() if key[0] == a} or soc.matmuls
@@ -86,9 +88,13 @@ class Matmul:
         self, device: Device, a: str = "a", b: str = "b", *, hf32: bool = False, fixed: Mapping[str, int] | None = None
     ) -> None:
         """`fixed` holds the tiling fields that the operator decides, whatever the case says."""
-        self._device, self._steps, self._bias = device, device.steps, device.inputs.get("bias")
-        left, right = device.inputs[a], device.inputs[b]
-        self._hf32, self._is_float = hf32 and left.dtype == "float32", dtype_named(left.dtype).is_float
+        self._device = device
+        self._steps = device.steps
+        self._bias = device.inputs.get("bias")
+        left = device.inputs[a]
+        right = device.inputs[b]
+        self._hf32 = hf32 and left.dtype == "float32"
+        self._is_float = dtype_named(left.dtype).is_float
         bias_bytes = dtype_named(self._bias.dtype).itemsize if self._bias else 0
         setup = Setup(device.soc, bias_bytes=bias_bytes, template=device.template, hf32=self._hf32)
         self.tiling, setup = plan(setup, left, right, bool(self._bias), {**device.launch.tiling, **(fixed or {})})
@@ -97,9 +103,11 @@ class Matmul:
         device.launch._trace.tiling = {key: x for key, x in self.tiling.items() if key not in (fixed or ())}
 
         self._slices = self._steps.k_slices(self.tiling["singleCoreK"], self.tiling["baseK"])
-        self._a, self._b = self._operand(left, "A"), self._operand(right, "B")
+        self._a = self._operand(left, "A")
+        self._b = self._operand(right, "B")
         self._c = Matrix.of(device.memory, device.result, self._steps.output_layout(device.result))
-        self._a_panel, self._b_panel = self._cached(self._load_a, "baseM"), self._cached(self._load_b, "baseN")
+        self._a_panel = self._cached(self._load_a, "baseM")
+        self._b_panel = self._cached(self._load_b, "baseN")
         self._core = 0
 
     def _operand(self, spec: TensorSpec, side: str) -> Matrix:
@@ -137,7 +145,8 @@ class Matmul:
     def _core_block(self, core: int) -> Block:
         t = self.tiling
         across, down = divmod(core, ceil_div(t["M"], t["singleCoreM"]))
-        row, column = down * t["singleCoreM"], across * t["singleCoreN"]
+        row = down * t["singleCoreM"]
+        column = across * t["singleCoreN"]
         rows = self._steps.extent(row, t["singleCoreM"], t["M"])
         return Block(core, row, column, rows, self._steps.extent(column, t["singleCoreN"], t["N"]))
 
@@ -146,7 +155,8 @@ class Matmul:
         for core in range(self.tiling["usedCoreNum"]):
             block = self._core_block(core)
             top, left = self._steps.output_origin(block, self.tiling)
-            down, across = spans(block.rows, self.tiling["baseM"]), spans(block.columns, self.tiling["baseN"])
+            down = spans(block.rows, self.tiling["baseM"])
+            across = spans(block.columns, self.tiling["baseN"])
             m_first = self.tiling["iterateOrder"] == 0
             for m, n in (pair[::-1] for pair in product(across, down)) if m_first else product(down, across):
                 size = (m.stop - m.start, n.stop - n.start)
@@ -155,7 +165,8 @@ class Matmul:
 
     def compute(self, tile: Tile) -> Array:
         """The tile's accumulator, in float32 or int32, which starts from the bias."""
-        block, self._core = tile.source, tile.source.core
+        block = tile.source
+        self._core = tile.source.core
         bias = np.zeros(block.columns)
         if self._bias:
             bias = widen(self._device.load("bias", block.core, slice(block.column, block.column + block.columns)))

@@ -102,12 +102,14 @@ class Matrix:
 
     def _nd(self, block: Block, verb: str, pitch: int | None = None) -> Array:
         offset = block.batch * self.batch_stride + block.row * self._stored[-1] + block.column
-        shape, strides = (block.rows, block.columns), (pitch or self._stored[-1], 1)
+        shape = (block.rows, block.columns)
+        strides = (pitch or self._stored[-1], 1)
         return self.memory.window(self.layout, block.core, verb, offset, shape, strides)
 
     def _strips(self, block: Block, verb: str) -> tuple[Array, int]:
         """The NZ column strips that hold the block, as (row, strip, column), and the block's start in them."""
-        width, height = self._stored[-1], self._stored[-3] * FRACTAL
+        width = self._stored[-1]
+        height = self._stored[-3] * FRACTAL
         first, skipped = divmod(block.column, width)
         offset = block.batch * self.batch_stride + (first * height + block.row) * width
         shape = (block.rows, ceil_div(skipped + block.columns, width), width)
@@ -124,7 +126,8 @@ class Matrix:
 
     def write(self, block: Block, values: Array) -> None:
         if self.layout.transposed:
-            block, values = block.swapped(), values.T
+            block = block.swapped()
+            values = values.T
         if self.layout.format != "NZ":
             self._nd(block, "writes")[...] = values
             return

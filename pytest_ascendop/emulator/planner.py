@@ -73,7 +73,8 @@ def _candidates(given: Tiling, setup: Setup) -> Iterator[dict[str, int]]:
     for base_m, base_n in product(_bases(given, "M", 128), _bases(given, "N", 256)):
         split = _split(given, setup, base_m, base_n)
         for base_k, l0_buffers in product(_k_bases(given, setup), (2, 1)):
-            slices, preload = ceil_div(given["Ka"], base_k), setup.template.preload
+            slices = ceil_div(given["Ka"], base_k)
+            preload = setup.template.preload
             for a_load, b_load in product(
                 _l1_loads(given, "depthA1", "stepM", "stepKa", slices if preload == 1 else None),
                 _l1_loads(given, "depthB1", "stepN", "stepKb", slices if preload == 2 else None),

@@ -98,7 +98,11 @@ class BufferUse:
 
 
 def buffer_uses(t: Tiling, setup: Setup) -> list[BufferUse]:
-    m, n, k, soc, size = t["baseM"], t["baseN"], t["baseK"], setup.soc, setup.bits / 8
+    m = t["baseM"]
+    n = t["baseN"]
+    k = t["baseK"]
+    soc = setup.soc
+    size = setup.bits / 8
     double = 2 if t["dbL0A"] == t["dbL0B"] == 2 else 1
     shared = 2 if t.get("shareMode") == 1 else 1
     l1_m = ceil_to(m, setup.c0) if setup.a.is_transposed else m
@@ -131,16 +135,19 @@ def out_of_range(t: Tiling) -> list[str]:
 
 
 def _cores(t: Tiling, setup: Setup) -> Iterator[str]:
-    used, kind = t["usedCoreNum"], "AIVs" if setup.counts_aivs else "AICs" if setup.soc.is_split else "AI Cores"
+    used = t["usedCoreNum"]
+    kind = "AIVs" if setup.counts_aivs else "AICs" if setup.soc.is_split else "AI Cores"
     if used > setup.cores:
         yield f"usedCoreNum is {used}; {setup.soc} has {setup.cores} {kind}"
-    rows, columns = ceil_div(t["M"], t["singleCoreM"]), ceil_div(t["N"], t["singleCoreN"])
+    rows = ceil_div(t["M"], t["singleCoreM"])
+    columns = ceil_div(t["N"], t["singleCoreN"])
     if used != rows * columns:
         yield (
             f"usedCoreNum is {used}, but singleCoreM {t['singleCoreM']} and singleCoreN {t['singleCoreN']} "
             f"split {t['M']}x{t['N']} into {rows} × {columns} = {rows * columns} blocks"
         )
-    block_dim, per_block = setup.template.block_dim, 2 if setup.counts_aivs else 1
+    block_dim = setup.template.block_dim
+    per_block = 2 if setup.counts_aivs else 1
     if block_dim is not None and block_dim > setup.soc.cube_cores:
         yield f"blockDim is {block_dim}; {setup.soc} has {setup.soc.cube_cores} AI Cores"
     if block_dim is not None and block_dim * per_block < used:
@@ -211,7 +218,8 @@ def violations(t: Tiling, setup: Setup) -> list[str]:
 
 def api_violations(t: Tiling, setup: Setup) -> list[str]:
     """Every rule of the Matmul API and its templates that the kernel would break."""
-    template, family = setup.template, setup.soc.family
+    template = setup.template
+    family = setup.soc.family
     rules = [
         (template.iterate_batch and template.is_mdl, "IterateBatch needs the Norm template; this is MDL"),
         (

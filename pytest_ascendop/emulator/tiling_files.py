@@ -13,7 +13,8 @@ from .tiling import ALIASES, FIELDS, parse_tiling
 
 _MAX_LOG_BYTES = 512 << 20
 _STRUCT = struct.Struct(f"<{len(FIELDS)}i")
-_QUANT_BYTES, _QUANT_OFFSET = 240, 40
+_QUANT_BYTES = 240
+_QUANT_OFFSET = 40
 _ENTRY = re.compile(r"MatmulTiling\s*[:：]\s*(\w+)\s*=\s*([^\s\x1b]*)", re.IGNORECASE)
 _PROCESS = re.compile(r"\((\d+),")
 _BY_LOWER_CASE = {name.lower(): name for name in (*FIELDS, *ALIASES)}

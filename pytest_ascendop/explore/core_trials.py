@@ -18,7 +18,8 @@ _OFFSETS = "The fault is in the multi-core split: check each core's input and ou
 
 
 def _one_emulated_core(subject: Subject) -> Step:
-    case, tiling = subject.case, subject.baseline.run.tiling if subject.baseline.run else {}
+    case = subject.case
+    tiling = subject.baseline.run.tiling if subject.baseline.run else {}
     cores = tiling.get("usedCoreNum", case.tiling.get("usedCoreNum"))
     if cores == 1:
         return Step("clear", "it fails on one core already")

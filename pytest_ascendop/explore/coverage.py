@@ -76,7 +76,8 @@ def _weaknesses(case: Case, judge: Judge) -> Iterator[str]:
         if judge.passes(name, zeros):
             yield f"an all-zero {name} would pass"
         # A middling element, made wrong by the size of a typical one.
-        spoiled, target = comparison.rounded(comparison.exact).reshape(-1), comparison.target.reshape(-1)
+        spoiled = comparison.rounded(comparison.exact).reshape(-1)
+        target = comparison.target.reshape(-1)
         place = np.argpartition(np.abs(target), target.size // 2)[target.size // 2 : target.size // 2 + 1]
         step = max(abs(float(target[place[0]])), float(np.median(np.abs(target)))) or rms(target) or 1.0
         step = step if comparison.dtype.is_float else max(step, 1.0)

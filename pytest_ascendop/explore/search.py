@@ -37,7 +37,9 @@ from .variations import (
 )
 
 _SWEEP = 32
-_SHRINK_RUNS, _SCAN_RUNS, _SCAN_WIDTH = 100, 1500, 600
+_SHRINK_RUNS = 100
+_SCAN_RUNS = 1500
+_SCAN_WIDTH = 600
 _HANGS = 8
 
 
@@ -55,16 +57,21 @@ class _Unrunnable(Exception):
 
 class _Search:
     def __init__(self, case: Case, settings: Settings) -> None:
-        self.case, self.settings, self.ranges = case, settings, size_ranges(case.search)
+        self.case = case
+        self.settings = settings
+        self.ranges = size_ranges(case.search)
         self.outcomes: dict[_Point, bool] = {}
         self.first: Execution | None = None
         self.misfit: str | None = None
         self.failure: tuple[_Point, Execution] | None = None
-        self.examples, self.runs_left, self.hangs_left = 0, _SHRINK_RUNS, _HANGS
+        self.examples = 0
+        self.runs_left = _SHRINK_RUNS
+        self.hangs_left = _HANGS
 
     def at(self, point: _Point) -> Case:
         """Data that the case sets is kept: it may be the only data that the operator is defined for."""
-        case, data = resize(self.case, dict(zip(self.ranges, point.sizes, strict=True))), json.loads(point.data)
+        case = resize(self.case, dict(zip(self.ranges, point.sizes, strict=True)))
+        data = json.loads(point.data)
         case = with_data(case, lambda spec: spec.data or (data if takes_any_floats(spec) else None))
         return replace(case, seed=case.seed + point.seed_offset, search=None)
 
@@ -87,7 +94,8 @@ class _Search:
         result = execution.result
         self.first = self.first or execution
         if self.failure:
-            self.runs_left, self.hangs_left = self.runs_left - 1, self.hangs_left - (result.stage == "timeout")
+            self.runs_left = self.runs_left - 1
+            self.hangs_left = self.hangs_left - (result.stage == "timeout")
             earlier = self.failure[1].result
             self.outcomes[point] = (result.status, result.stage) == (earlier.status, earlier.stage)
         else:
@@ -135,7 +143,8 @@ class _Search:
 
     def scan(self, point: _Point) -> _Point:
         """Hypothesis halves a size, and so steps over a failure that needs a particular remainder."""
-        self.runs_left, width = _SCAN_RUNS, 1
+        self.runs_left = _SCAN_RUNS
+        width = 1
         while True:
             before = point
             for axis, allowed in enumerate(self.ranges.values()):
@@ -183,7 +192,8 @@ def first_examples(case: Case, count: int) -> list[Case]:
 
 def search(case: Case, settings: Settings) -> Execution:
     """The minimal failure, diagnosed, or else the first example."""
-    started, hunt = time.perf_counter(), _Search(case, settings)
+    started = time.perf_counter()
+    hunt = _Search(case, settings)
     try:
         if obstacle := _obstacle(case):
             raise AscendError(obstacle)

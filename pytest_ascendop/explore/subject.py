@@ -82,7 +82,8 @@ class Subject:
     def planned(self) -> tuple[Tiling, Setup]:
         """Raises TilingError for an illegal tiling."""
         assert self.structure is not None
-        case, inputs = self.case, self.case.inputs
+        case = self.case
+        inputs = self.case.inputs
         bias = inputs.get(self.structure.bias or "") if isinstance(self.structure, Matmul) else None
         size = dtype_named(bias.dtype).itemsize if bias else 0
         setup = Setup(soc_named(case.soc), bias_bytes=size, template=parse_template(case.template))

@@ -86,7 +86,8 @@ def _tiling(subject: Subject) -> Step:
 
 
 def _cube_alone(subject: Subject) -> Step:
-    structure, case = subject.structure, subject.case
+    structure = subject.structure
+    case = subject.case
     if not isinstance(structure, Matmul) or structure.slope is None:
         return Step("not applicable", "the operator has no activation to take away")
     if subject.cannot_vary:
@@ -110,7 +111,9 @@ def _cube_alone(subject: Subject) -> Step:
 
 
 def _api(subject: Subject) -> Step:
-    error, case, structure = subject.baseline.error, subject.case, subject.structure
+    error = subject.baseline.error
+    case = subject.case
+    structure = subject.structure
     refusal = str(error) if isinstance(error, OperatorError) and not isinstance(error, TilingError) else ""
     checks_template = case.template is not None and not subject.lacks_chip
     if not subject.is_emulated and structure and checks_template and _tiling(subject).state != "culprit":
@@ -140,7 +143,8 @@ def _reference(subject: Subject) -> Step:
     if isinstance(subject.baseline.error, OperatorError):
         return Step("not applicable", "the operator refuses to run, so no output was compared")
     judge = subject.baseline.judge or subject.prepared.judge_of_own_data()
-    oracle, checked = judge.oracle, "float32 and float64 agree"
+    oracle = judge.oracle
+    checked = "float32 and float64 agree"
     if subject.original is not subject.case:
         golden = prepare(subject.original).judge(oracle.inputs).oracle.expected
         verdict = assess(replace(judge, rule=Rule(), output_rules={}), KernelRun(golden), {})
@@ -155,7 +159,8 @@ def _reference(subject: Subject) -> Step:
             )
         checked += ", and so does the golden file"
     for name, exact in oracle.expected.items():
-        wide, narrow = widen(exact), widen(oracle.in_float32[name])
+        wide = widen(exact)
+        narrow = widen(oracle.in_float32[name])
         finite = np.isfinite(wide)
         if narrow.shape != wide.shape or not rms((narrow - wide)[finite]) <= 0.01 * rms(wide[finite]):
             conclusion = "The reference is unstable: on these inputs its float32 and float64 runs disagree."

@@ -100,7 +100,8 @@ def largest_tensor(case: Case) -> int:
 
 def within_cap(case: Case, dims: Mapping[str, int], ranges: Mapping[str, range]) -> dict[str, int]:
     """`dims`, with the largest cut down until no tensor has more elements than the case's `search` allows."""
-    cap, fitted = (case.search or {}).get(MAX_ELEMENTS), dict(dims)
+    cap = (case.search or {}).get(MAX_ELEMENTS)
+    fitted = dict(dims)
     while cap and largest_tensor(resize(case, fitted)) > cap:
         shrinkable = [name for name in fitted if name in ranges and fitted[name] > ranges[name][0]]
         if not shrinkable:

@@ -139,7 +139,8 @@ def _trespasses(folder: Path, case: Case, placed: Mapping[str, Placed], paths: P
 
 
 def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env: Mapping[str, str]) -> KernelRun:
-    case, options = request.case, request.kernel.options
+    case = request.case
+    options = request.kernel.options
     paths = tensor_paths(case, options)
     program, *arguments = (fill(word, values) for word in options["command"])
     words = [_program(program, bases, env.get("PATH")), *(_argument(x, bases, options) for x in arguments)]
@@ -165,11 +166,13 @@ def _physical_card(index: int, visible: str | None) -> str:
 
 
 def run_command(request: Request) -> KernelRun:
-    case, options = request.case, request.kernel.options
+    case = request.case
+    options = request.kernel.options
     refuse_unused(case.attrs, names_in(options), request.reference_takes)
     if conflict := size_conflict(case):
         raise AscendError(f"kernel.fixed_shapes: {conflict}")
-    values, key = values_of(case), build_key(case, options)
+    values = values_of(case)
+    key = build_key(case, options)
     if "build" in options:
         values["build"] = str(private_folder(key))
     env = {**os.environ, **{name: fill(value, values) for name, value in options.get("env", {}).items()}}

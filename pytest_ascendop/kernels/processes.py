@@ -15,7 +15,8 @@ from ..model import AscendError
 from ..text.files import decode
 
 _KEPT_BYTES = 1 << 20
-_SHOWN_LINES, _SHOWN_WIDTH = 15, 200
+_SHOWN_LINES = 15
+_SHOWN_WIDTH = 200
 
 
 class ProcessError(AscendError):

@@ -13,7 +13,8 @@ from .spec import KernelRun, Request
 
 
 def _read_files(request: Request) -> KernelRun:
-    case, files = request.case, request.kernel.options["files"]
+    case = request.case
+    files = request.kernel.options["files"]
     refuse_unused([*case.inputs, *case.attrs], (), request.reference_takes)
     outputs = {name: read_tensor(files[name], spec, case.bases, "output") for name, spec in held_specs(case).items()}
     return KernelRun(outputs, digest="+".join(map(digest, outputs.values())))

@@ -34,7 +34,8 @@ def _require(package: str, device: str) -> Any:
 
 
 def open_device(request: Request) -> Any:
-    name, card = request.kernel.options.get("device", "npu"), request.settings.device
+    name = request.kernel.options.get("device", "npu")
+    card = request.settings.device
     kind = name.partition(":")[0]
     torch = _require("torch", name)
     if request.kernel.is_interpreted:

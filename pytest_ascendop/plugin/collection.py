@@ -35,7 +35,8 @@ def _result_id(item: pytest.Item) -> str:
 
 class Collection:
     def __init__(self, config: pytest.Config, options: Options) -> None:
-        self._config, self._options = config, options
+        self._config = config
+        self._options = options
         here = config.invocation_params.dir
         self.named = [Path(os.path.abspath(here / arg.partition("::")[0])) for arg in config.args]
         self._folders = [config.rootpath / name for name in config.getini("ascend_case_paths")]
@@ -48,7 +49,8 @@ class Collection:
         self._runs_cases = runs_cases(config)
 
     def _load(self, path: Path) -> list[Case]:
-        options, cases = self._options, refuse_duplicates(load_cases(path, self._config.rootpath))
+        options = self._options
+        cases = refuse_duplicates(load_cases(path, self._config.rootpath))
         return [overridden(case, options.kernels.get(case.op), options.rule) for case in cases]
 
     @pytest.hookimpl(tryfirst=True)

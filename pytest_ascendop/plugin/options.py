@@ -86,7 +86,8 @@ def _fails_weak(text: str) -> bool:
 
 
 def read_options(config: pytest.Config) -> Options:
-    root, here = config.rootpath, config.invocation_params.dir
+    root = config.rootpath
+    here = config.invocation_params.dir
 
     def typed(name: str) -> Any:
         return config.getoption(ini_name(name))

@@ -36,7 +36,9 @@ _EXITED = "native code called exit(), which ended the run; with --ascend-isolate
 
 class Recording:
     def __init__(self, config: pytest.Config, options: Options, collection: Collection) -> None:
-        self._config, self._options, self._collection = config, options, collection
+        self._config = config
+        self._options = options
+        self._collection = collection
         self._recorder: Recorder | None = None
         self._plan: Json = {}
         self._planned: dict[str, Json] = {}
@@ -63,7 +65,8 @@ class Recording:
         return relative(path, here) if path.is_relative_to(here) else str(path)
 
     def pytest_sessionstart(self) -> None:
-        run, shard = new_run(self._config.rootpath), self._options.shard
+        run = new_run(self._config.rootpath)
+        shard = self._options.shard
         if shard:
             run["shard"] = {"index": shard[0], "count": shard[1], "suite": None}
         if self._options.rule:
@@ -138,7 +141,8 @@ class Recording:
             differing = [name for name, digest in plan["digests"].items() if self._plan["digests"].get(name) != digest]
             self._problems += [f"the workers have different copies of {name}" for name in differing]
             return
-        self._plan, self._planned = plan, dict(plan["rows"])
+        self._plan = plan
+        self._planned = dict(plan["rows"])
         self._unfinished = set(plan["tests"])
         if "shard" in run:
             run["shard"]["suite"] = plan["suite"]
@@ -229,7 +233,8 @@ class Recording:
         if self._recorder is None:
             return
         report = self._recorder.report()
-        summary, results = report["summary"], report["results"]
+        summary = report["summary"]
+        results = report["results"]
         ended_well = exitstatus in (
             pytest.ExitCode.OK,
             pytest.ExitCode.TESTS_FAILED,

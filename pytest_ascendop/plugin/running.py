@@ -21,7 +21,8 @@ from .items import RUN, CaseFailed, CaseItem
 from .options import Options
 from .rerun import rerun_command
 
-FAILURES, FOUND = "failures", "found"
+FAILURES = "failures"
+FOUND = "found"
 _MAX_FAILURE_FOLDERS = 50
 _NO_XFAIL = 'xfail would excuse any failure, so it does not apply to a case. Name the failure with "expect".'
 _RESULT = pytest.StashKey[Result]()
@@ -29,8 +30,11 @@ _RESULT = pytest.StashKey[Result]()
 
 class Running:
     def __init__(self, config: pytest.Config, options: Options, collection: Collection) -> None:
-        self._config, self._options, self._collection = config, options, collection
-        self._space, self._folders = options.keep, _MAX_FAILURE_FOLDERS
+        self._config = config
+        self._options = options
+        self._collection = collection
+        self._space = options.keep
+        self._folders = _MAX_FAILURE_FOLDERS
         self._owes_plan = hasattr(config, "workerinput")
         config.stash[RUN] = self._run
 
@@ -51,7 +55,8 @@ class Running:
 
     def _keep(self, execution: Execution) -> list[str]:
         """Saves what replays the failure. The paths stay out of the result, which must not depend on them."""
-        case, result = execution.case, execution.result
+        case = execution.case
+        result = execution.result
         is_replay = case.source is not None and case.source.is_relative_to(self._options.report)
         # A weak pass has no wrong output to keep.
         if not result.inputs or case.expect != "pass" or is_replay or result.weak:

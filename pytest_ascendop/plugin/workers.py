@@ -18,7 +18,8 @@ class Workers:
         self._devices = devices
         self._hosts: list[str] = []
         self._holders: dict[tuple[str, int], str] = {}
-        mode, specs = config.getoption("dist", "no"), config.getoption("tx", None)
+        mode = config.getoption("dist", "no")
+        specs = config.getoption("tx", None)
         if mode == "each":
             raise pytest.UsageError("--dist=each would give several results for each case; use -n, or -d with --tx")
         if mode == "no" and specs:

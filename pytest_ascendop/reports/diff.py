@@ -25,7 +25,8 @@ HEADINGS = {
     "changed": "Changed rule, kernel or environment",
 }
 REGRESSIONS = ("newly_failing", "less_accurate", "no_longer_run")
-_RAN, _FAILING = ("passed", "failed", "error"), ("failed", "error")
+_RAN = ("passed", "failed", "error")
+_FAILING = ("failed", "error")
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def _accuracy(old: Json, new: Json, factor: float) -> Iterator[tuple[str, str]]:
     earlier = {output["name"]: output for output in old["outputs"]}
     for output in new["outputs"]:
         previous = earlier.get(output["name"], {})
-        before, after = figure(previous.get("rmse")), figure(output.get("rmse"))
+        before = figure(previous.get("rmse"))
+        after = figure(output.get("rmse"))
         if before is None or after is None:
             continue
         floor = max(figure(side.get("rmse_floor")) or 0 for side in (previous, output))
@@ -130,7 +132,8 @@ def compare_results(old: Json | None, new: Json | None, factor: float) -> Iterat
         new["status"] == old["status"] == "passed" and new.get("expect", "pass") == old.get("expect", "pass") == "pass"
     ):
         yield from _accuracy(old, new, factor)
-    before, after = _settings(old), _settings(new)
+    before = _settings(old)
+    after = _settings(new)
     for name in before:
         if before[name] and after[name] and before[name] != after[name]:
             yield "changed", f"{name}: {before[name]} → {after[name]}"

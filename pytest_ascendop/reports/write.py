@@ -17,9 +17,11 @@ from .csv_report import report_csv, save_csv
 from .document import json_text, report_of, report_text, summarise
 from .html_report import report_html
 
-REPORT, JOURNAL = "report.json", "report.journal"
+REPORT = "report.json"
+JOURNAL = "report.journal"
 _FILES = (REPORT, "report.csv", "report.html", JOURNAL)
-_REFRESH_SHARE, _REFRESH_GRACE = 0.02, 0.05
+_REFRESH_SHARE = 0.02
+_REFRESH_GRACE = 0.05
 
 
 def write_report(folder: Path, report: Json, *, html: bool = True) -> None:
@@ -64,9 +66,11 @@ class Recorder:
 
     def __init__(self, folder: Path, run: Json) -> None:
         """Raises OSError if the folder cannot be written."""
-        self.folder, self.run = folder, run
+        self.folder = folder
+        self.run = run
         self._rows: dict[str, tuple[str, str]] = {}
-        self._started, self._spent = time.monotonic(), 0.0
+        self._started = time.monotonic()
+        self._spent = 0.0
         folder.mkdir(parents=True, exist_ok=True)
         for name in _FILES:
             (folder / name).unlink(missing_ok=True)

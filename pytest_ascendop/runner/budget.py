@@ -17,7 +17,8 @@ from ..tensors.files import stored_bytes
 from ..text.wording import byte_size, shape_text
 
 # Beside the stored copies: float64 and float32 inputs, and the float64 arrays that judge an output.
-_BYTES_PER_FLOAT_INPUT, _BYTES_PER_OUTPUT = 20, 56
+_BYTES_PER_FLOAT_INPUT = 20
+_BYTES_PER_OUTPUT = 56
 _LENT_PER_OUTPUT = 24
 _STORED_COPIES = 3
 _CGROUP_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

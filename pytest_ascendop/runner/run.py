@@ -80,7 +80,10 @@ class _Attempt:
     """Fills in an Execution step by step, so that an error keeps what was known before it."""
 
     def __init__(self, execution: Execution, prepared: Prepared, settings: Settings) -> None:
-        self.execution, self.prepared, self.case, self.settings = execution, prepared, prepared.case, settings
+        self.execution = execution
+        self.prepared = prepared
+        self.case = prepared.case
+        self.settings = settings
         self._note(kernel=prepared.kernel.described(), rule=prepared.rule.described())
         self.reference = prepared.load_reference()
 
@@ -145,7 +148,8 @@ class _Attempt:
 
     def verdict(self, oracle: Oracle | None) -> Verdict | None:
         """None where an error was expected, and the kernel raised none."""
-        case, execution = self.case, self.execution
+        case = self.case
+        execution = self.execution
         check_budget(case, self.settings, raw_integers=declaration_of(self.reference).raw_integers)
         case, inputs = with_inputs(case) if oracle is None else (case, oracle.inputs)
         self._use(inputs, case.attrs)
@@ -202,7 +206,8 @@ def execute(case: Case, settings: Settings, oracle: Oracle | None = None) -> Exe
 
     A caller that has already run the case's reference passes its `oracle`, whose inputs and results are then used.
     """
-    started, execution = time.perf_counter(), Execution(case, unstarted(case))
+    started = time.perf_counter()
+    execution = Execution(case, unstarted(case))
     if case.problem:
         return Execution(case, replace(execution.result, status="error", stage="case", message=case.problem))
     if case.skip:

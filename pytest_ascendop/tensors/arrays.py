@@ -56,7 +56,9 @@ class Deferred:
     """
 
     def __init__(self, function: Callable[..., Array], *arrays: Array) -> None:
-        self._function, self._arrays, self.shape = function, arrays, arrays[0].shape
+        self._function = function
+        self._arrays = arrays
+        self.shape = arrays[0].shape
 
     @classmethod
     def of(cls, array: Array | Deferred) -> Deferred:

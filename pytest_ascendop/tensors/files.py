@@ -120,7 +120,8 @@ def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str)
     try:
         if not path.is_file():
             raise AscendError(f"{address} is not a file", stage)
-        size, expected = path.stat().st_size, stored_bytes(spec)
+        size = path.stat().st_size
+        expected = stored_bytes(spec)
         if size != expected:
             described = f"{spec.dtype} {shape_text(spec.shape)} in {spec.format}"
             described += ", with the whole buffer that it is a view of" * bool(spec.strides or spec.offset)
@@ -134,7 +135,8 @@ def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str)
 
 def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: str) -> Array:
     """Captures are often widened when saved. That is undone only if no value changes."""
-    found, wanted = dtype_of(array), dtype_named(spec.dtype)
+    found = dtype_of(array)
+    wanted = dtype_named(spec.dtype)
     if found == wanted:
         return array
     if wanted.name.startswith(("bfloat", "float8")) and not found.is_float and found.bits == wanted.bits:

@@ -161,7 +161,8 @@ def _log_uniform(pair: Any, dtype: DType, bits: np.random.PCG64) -> Draw:
     low, high = _bounds(pair, dtype)
     if low <= 0 <= high:
         raise AscendError(f'found {brief(pair)}; expected bounds of one sign (add "signed": true for both)')
-    start, stop = math.log(abs(low)), math.log(abs(high))
+    start = math.log(abs(low))
+    stop = math.log(abs(high))
     return lambda size: cast(np.copysign(np.exp(start + (stop - start) * _unit(bits, size)), low), dtype)
 
 
@@ -173,7 +174,8 @@ def _flatten(values: Any) -> list[Any]:
 
 
 def _listed(values: list[Any], spec: TensorSpec, dtype: DType) -> Array:
-    flat, nested = _flatten(values), []
+    flat = _flatten(values)
+    nested = []
     level: Any = values
     while isinstance(level, list):
         nested.append(len(level))
@@ -218,7 +220,9 @@ def _base(data: Mapping[str, Any], spec: TensorSpec, dtype: DType, seed: int) ->
 
 def season(values: Array, spec: TensorSpec, seed: int) -> Array:
     """Applies `signed` and `sprinkle` to a tensor's values, in place."""
-    data, dtype, flat = spec.data or {}, dtype_named(spec.dtype), values.reshape(-1)
+    data = spec.data or {}
+    dtype = dtype_named(spec.dtype)
+    flat = values.reshape(-1)
     if data.get("signed"):
         if not dtype.has_sign:
             raise AscendError(f"{dtype.name} has no sign")
@@ -227,7 +231,8 @@ def season(values: Array, spec: TensorSpec, seed: int) -> Array:
     if data.get("sprinkle"):
         # Only a few of each: one NaN spoils a whole row of a matmul, and the rest must stay worth checking.
         specials = np.tile(_literals(data["sprinkle"], dtype), min(1 + flat.size // 4096, 4))[: flat.size]
-        bits, places = stream(seed, f"{spec.name}/sprinkle"), dict[int, None]()
+        bits = stream(seed, f"{spec.name}/sprinkle")
+        places = dict[int, None]()
         while len(places) < specials.size:
             places[bits.random_raw() % flat.size] = None
         flat[list(places)] = specials

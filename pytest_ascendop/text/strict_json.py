@@ -44,7 +44,8 @@ def _finite(literal: str) -> float:
 
 
 def _at(text: str, position: int, problem: str) -> AscendError:
-    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+    line = text.count("\n", 0, position) + 1
+    column = position - text.rfind("\n", 0, position)
     return AscendError(f"line {line}, column {column}: {problem}")
 
 
@@ -66,7 +67,8 @@ def _find_lapse(text: str) -> AscendError:
 
 
 def _explain(text: str, error: json.JSONDecodeError) -> AscendError:
-    rest, before = text[error.pos :].lstrip(), text[: error.pos].rstrip()
+    rest = text[error.pos :].lstrip()
+    before = text[: error.pos].rstrip()
     if not text.strip():
         return AscendError("the file is empty; expected JSON")
     if rest.startswith(("//", "/*", "#")):
@@ -132,9 +134,13 @@ def readable(value: Any, indent: int = 0, lead: int = 0, width: int = 110) -> st
     if indent + lead + len(flat) < width or not isinstance(value, (dict, list)) or not value:
         return flat
     if isinstance(value, dict):
-        heads, items, ends = [f"{one_line(key)}: " for key in value], list(value.values()), "{}"
+        heads = [f"{one_line(key)}: " for key in value]
+        items = list(value.values())
+        ends = "{}"
     elif any(isinstance(item, (dict, list)) for item in value):
-        heads, items, ends = [""] * len(value), value, "[]"
+        heads = [""] * len(value)
+        items = value
+        ends = "[]"
     else:
         return flat
     lines = (

@@ -25,7 +25,8 @@ def _contract(left: Labelled, right: Labelled, wanted: str) -> Labelled:
     sizes = dict(zip(a_labels + b_labels, a.shape + b.shape, strict=True))
     batch = [x for x in a_labels if x in b_labels and x in wanted]
     inner = [x for x in a_labels if x in b_labels and x not in wanted]
-    rows, columns = [x for x in a_labels if x not in b_labels], [x for x in b_labels if x not in a_labels]
+    rows = [x for x in a_labels if x not in b_labels]
+    columns = [x for x in b_labels if x not in a_labels]
 
     def stack(array: Array, labels: str, *groups: list[str]) -> Array:
         ordered = array.transpose([labels.index(x) for group in groups for x in group])
@@ -39,7 +40,8 @@ def _contract(left: Labelled, right: Labelled, wanted: str) -> Labelled:
 def einsum(subscripts: str, *arrays: Array, optimize: Any = None) -> Array:
     sources, arrow, result = subscripts.replace(" ", "").partition("->")
     spare = "".join(x for x in string.ascii_letters if x not in subscripts)
-    operands, hidden = [], 0
+    operands = []
+    hidden = 0
     for array, labels in zip(arrays, sources.split(","), strict=True):
         count = np.ndim(array) - len(labels.replace("...", ""))
         hidden = max(hidden, count)
@@ -59,7 +61,8 @@ def einsum(subscripts: str, *arrays: Array, optimize: Any = None) -> Array:
 
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     pairs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
-    left, right = list(string.ascii_lowercase[: np.ndim(a)]), list(string.ascii_uppercase[: np.ndim(b)])
+    left = list(string.ascii_lowercase[: np.ndim(a)])
+    right = list(string.ascii_uppercase[: np.ndim(b)])
     for a_axis, b_axis in zip(*pairs, strict=True):
         right[b_axis] = left[a_axis]
     result = [x for x in left + right if (x in left) != (x in right)]

@@ -36,7 +36,8 @@ def grouped(terms: Array, width: int) -> Array:
 
 def narrow_sum(start: Array, groups: Iterable[Array], dtype: DType) -> Array:
     """A sum that rounds to `dtype`'s precision after every group, with unlimited range."""
-    total, splitter = start.copy(), 2.0 ** (52 - dtype.mantissa) + 1
+    total = start.copy()
+    splitter = 2.0 ** (52 - dtype.mantissa) + 1
     for group in groups:
         total += group
         # Veltkamp's split leaves the leading bits of `total`, rounded to nearest.
@@ -118,7 +119,8 @@ class Product:
         scale = np.abs(products).sum(axis=1) + np.abs(bias)
         # Scaling by a power of two changes no rounding, and keeps underflow out of the measurement.
         size = np.maximum(binade(scale), 2.0**-1000)
-        products, start = products / size[:, None], bias / size
+        products = products / size[:, None]
+        start = bias / size
         terms = np.concatenate([start[:, None], products], axis=1)
         errors = [
             _sequential_error(terms),
@@ -126,7 +128,8 @@ class Product:
             np.abs(_truncating_sum(start, products) - (start + products.sum(axis=1))) / 5,
         ]
         # A third of a narrow type's error is enough: ten times it would hide whole missing terms.
-        floor, exact = U, terms.sum(axis=1)
+        floor = U
+        exact = terms.sum(axis=1)
         if accumulator == "hf32":
             for dtype in (HF32, TF32):
                 narrow = (round_to(rows, dtype) * round_to(columns, dtype)).sum(axis=1) + bias

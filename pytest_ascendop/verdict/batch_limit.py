@@ -14,7 +14,8 @@ from .batch_sum import Batches
 from .comparison import Comparison
 from .outcome import Outcome, every_element
 
-_SAMPLE, _SAMPLE_ROWS = 16384, 128
+_SAMPLE = 16384
+_SAMPLE_ROWS = 128
 _DISTINCT_FOR_STATISTICS = 256
 _REPLAY_MARGIN = 1.5
 _STANDARD_ERRORS = 6
@@ -55,7 +56,8 @@ def unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
         excused = overflows & comparison.may_show_overflow & (comparison.error > 0)
         error = Deferred.of(np.where(excused, 0, comparison.error))
         skipped = int(np.count_nonzero(excused))
-    output, accumulator = comparison.dtype, batches.accumulator
+    output = comparison.dtype
+    accumulator = batches.accumulator
     if output.mantissa < accumulator.mantissa or output.min_exponent > accumulator.min_exponent:
         bound = bound + ulp(comparison.target, output) / 2
     outcome = replace(every_element(error, bound), band=Band(bound), slack=1, skipped=skipped)
@@ -66,13 +68,15 @@ def unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
     values = widen(comparison.actual[block])
     usable = np.isfinite(exact[block]) & np.isfinite(values) & ~overflows[block]
     usable &= np.abs(exact[block]) < output.max
-    sample, limit = exact[block][usable], bound[block][usable]
+    sample = exact[block][usable]
+    limit = bound[block][usable]
     if np.unique(sample).size < _DISTINCT_FOR_STATISTICS:
         return replace(outcome, rmse_floor=rms(limit) / 2)
     terms = batches.terms(rows, columns)[:, usable]
     replays = [widen(comparison.rounded(replay)) - sample for replay in batches.replays(terms)]
     outcome = replace(outcome, rmse_floor=max(map(rms, replays)))
-    found, honest = (values[usable] - sample) / limit, [replay / limit for replay in replays]
+    found = (values[usable] - sample) / limit
+    honest = [replay / limit for replay in replays]
     complaint = _statistical_complaint(found, honest, truncation_loss(batches, terms) / limit)
     if not outcome.passed or complaint is None:
         return outcome

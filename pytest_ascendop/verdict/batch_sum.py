@@ -14,7 +14,8 @@ from ..tensors.dtypes import Array, DType, U, dtype_of
 from ..tensors.rounding import binade, round_to, ulp, widen
 from ..text.wording import shape_text
 
-_BLOCK_ROWS, _BLOCK_COLUMNS = 1024, 1024
+_BLOCK_ROWS = 1024
+_BLOCK_COLUMNS = 1024
 _EXACT_INT8_DEPTH = 1024
 _MOST_CONFIRMED_PRODUCTS = 1 << 30
 _CONFIRMED_EDGE = 8
@@ -87,7 +88,8 @@ class Batches:
         return sums
 
     def _worst_case(self, total: Array, magnitude: Array, binades: Array) -> tuple[Array, Array]:
-        count, dtype = len(self.a), self.accumulator
+        count = len(self.a)
+        dtype = self.accumulator
         rounded_terms = (binades + count * dtype.tiny) * dtype.unit + 10 * U * magnitude
         one_sign = (magnitude + np.abs(total)) / 2
         peak = (one_sign + rounded_terms) * (1 + dtype.unit) ** min(count - 1, 10_000)
@@ -97,7 +99,9 @@ class Batches:
     @cached_property
     def sums(self) -> tuple[Array, Array, Array]:
         """The exact sum, the bound on its error, and where an order could overflow."""
-        total, bound, overflows = np.empty(self.shape), np.empty(self.shape), np.empty(self.shape, bool)
+        total = np.empty(self.shape)
+        bound = np.empty(self.shape)
+        overflows = np.empty(self.shape, bool)
         for rows in spans(self.shape[0], _BLOCK_ROWS):
             for columns in spans(self.shape[1], _BLOCK_COLUMNS):
                 sums = self._block(rows, columns)

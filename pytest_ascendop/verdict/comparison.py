@@ -95,7 +95,8 @@ class Comparison:
     @cached_property
     def integer_overflow(self) -> tuple[str, Array] | None:
         """For exact integers outside the output's range: whether the kernel wraps or clamps, and to what."""
-        exact, dtype = self._unfitted, self.dtype
+        exact = self._unfitted
+        dtype = self.dtype
         if dtype.is_float or dtype.name == "bool" or not np.isfinite(widen(exact)).all():
             return None
         if not ((widen(exact) < dtype.min) | (widen(exact) > dtype.max)).any():

@@ -26,7 +26,8 @@ def _by_declared_bound(comparison: Comparison, precision: Precision) -> Outcome:
     try:
         limit = np.ascontiguousarray(np.broadcast_to(np.where(np.isfinite(bound), bound, 0), comparison.actual.shape))
     except ValueError:
-        found, wanted = shape_text(bound.shape), shape_text(comparison.actual.shape)
+        found = shape_text(bound.shape)
+        wanted = shape_text(comparison.actual.shape)
         raise AscendError(f"the declared bound has shape {found}; the output's is {wanted}", "reference") from None
     return check(comparison, Band(limit), precision)
 

@@ -44,7 +44,8 @@ class MatmulForm:
 
 
 def _has_shape(product: Product, shape: Shape) -> bool:
-    a, b = product.a.shape, product.b.shape
+    a = product.a.shape
+    b = product.b.shape
     if min(len(a), len(b)) < 2 or a[-1] != b[-2]:
         return False
     if len(a) == len(b) == 2 and product.bias is None:
@@ -90,7 +91,9 @@ def _given(trace: Trace, view: View, role: str) -> tuple[Array, str]:
 
 def _in_shape_of(product: Product, shape: Shape) -> Product:
     """Torch flattens batches before it multiplies, and restores them after."""
-    a, b, bias = product.a, product.b, product.bias
+    a = product.a
+    b = product.b
+    bias = product.bias
     if _has_shape(product, shape) or len(shape) < 2 or a.size != math.prod(shape[:-1]) * a.shape[-1]:
         return product
     if math.prod(b.shape[:-2]) not in (1, math.prod(shape[:-2])):

@@ -69,7 +69,8 @@ def _intermediate(form: MatmulForm, linear: Array) -> Array:
 
 
 def _band(comparison: Comparison, form: MatmulForm, linear: Array, precision: Precision, noise: float) -> Band:
-    product, slope = form.product, form.slope
+    product = form.product
+    slope = form.slope
     smallest = 2.0**-25 if precision.accumulator == "float16" else _SMALLEST_FLOAT32
     subnormals = product.a.shape[-1] * smallest / precision.factor
     limit = linear_limit = in_chunks(lambda scale: scale * noise + subnormals, product.scale)

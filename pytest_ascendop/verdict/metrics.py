@@ -21,7 +21,9 @@ def _chunk_figures(actual: Array, expected: Array) -> list[float]:
     error = np.abs(actual - expected)
     if not math.isfinite(total := error.sum()):
         finite = np.isfinite(actual) & np.isfinite(expected)
-        actual, expected, error = actual[finite], expected[finite], error[finite]
+        actual = actual[finite]
+        expected = expected[finite]
+        error = error[finite]
         total = error.sum()
     if not error.size:
         return [0] * 10 + [-math.inf] * 6
@@ -41,7 +43,8 @@ def _statistics(actual: Array, expected: Array) -> Json:
     rows = np.array([_chunk_figures(widen(x), y) for x, y in chunks(actual, expected)])
     count, nonzero, a_sum, e_sum, total, relative, squared, a_norm, e_norm, dot = rows[:, :10].sum(axis=0).tolist()
     a_max, a_low, e_max, e_low, worst, worst_relative = rows[:, 10:].max(axis=0).tolist()
-    divisor, norms = max(count, 1), math.sqrt(a_norm) * math.sqrt(e_norm)
+    divisor = max(count, 1)
+    norms = math.sqrt(a_norm) * math.sqrt(e_norm)
     figures = {
         "actual": {"min": -a_low, "max": a_max, "mean": a_sum / divisor},
         "expected": {"min": -e_low, "max": e_max, "mean": e_sum / divisor, "rms": math.sqrt(e_norm / divisor)},
@@ -71,7 +74,8 @@ def _vector(values: Array) -> Json:
 
 def _inputs_behind(comparison: Comparison, place: int) -> Json:
     """A matmul's row and column, or the same element of each input that broadcasts to the output."""
-    oracle, shape = comparison.oracle, comparison.actual.shape
+    oracle = comparison.oracle
+    shape = comparison.actual.shape
     if oracle.structure is not None:
         behind = oracle.structure.inputs_behind(place, shape)
         return {name: x if isinstance(x, float) else _vector(x) for name, x in behind.items()}
@@ -95,9 +99,11 @@ def _rmse_floor(comparison: Comparison, outcome: Outcome, expected_rms: float) -
 
 
 def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | None) -> Json:
-    actual, expected = comparison.actual.reshape(-1), comparison.expected.reshape(-1)
+    actual = comparison.actual.reshape(-1)
+    expected = comparison.expected.reshape(-1)
     figures = _statistics(actual, expected)
-    place, at = outcome.worst, slice(outcome.worst, outcome.worst + 1)
+    place = outcome.worst
+    at = slice(outcome.worst, outcome.worst + 1)
     worst = None
     if actual.size:
         shape = comparison.oracle.expected[comparison.name].shape

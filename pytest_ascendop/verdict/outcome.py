@@ -63,10 +63,14 @@ def limit_shares(error: Array, tolerance: Array) -> Array:
 def every_element(
     error: Array | Deferred, tolerance: Array | Deferred, complaint: str = "are past their limit"
 ) -> Outcome:
-    errors, tolerances = Deferred.of(error), Deferred.of(tolerance)
-    wrong, past_half, best = np.empty(math.prod(errors.shape), bool), 0, (0.0, 0.0, 0)
+    errors = Deferred.of(error)
+    tolerances = Deferred.of(tolerance)
+    wrong = np.empty(math.prod(errors.shape), bool)
+    past_half = 0
+    best = (0.0, 0.0, 0)
     for span in spans(wrong.size, CHUNK):
-        found, allowed = errors.piece(span), tolerances.piece(span)
+        found = errors.piece(span)
+        allowed = tolerances.piece(span)
         # Written so that a NaN, should one ever get here, counts as wrong.
         wrong[span] = ~(found <= allowed)
         shares = limit_shares(found, allowed)

@@ -104,7 +104,8 @@ def parse_rule(spec: Any) -> Rule:
     """From 'name', 'name:key=value,…' or {"name": …, key: value}."""
     given: dict[str, Any] = {}
     if isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
-        name, given = spec["name"], {key: value for key, value in spec.items() if key != "name"}
+        name = spec["name"]
+        given = {key: value for key, value in spec.items() if key != "name"}
     elif isinstance(spec, str):
         name, _, settings = spec.partition(":")
         for setting in filter(str.strip, settings.split(",")):

@@ -38,7 +38,8 @@ _RELATIVE = {
     "float8_e4m3fn": (2.0**-3, 2.0**-4, 2.0**-6),
     "float8_e5m2": (2.0**-2, 2.0**-3, 2.0**-5),
 }
-_HF32_MIXED, _HF32_RELATIVE = (2.0**-9, 2.0**-10, 0.1), (2.0**-11, 2.0**-12, 2.0**-28)
+_HF32_MIXED = (2.0**-9, 2.0**-10, 0.1)
+_HF32_RELATIVE = (2.0**-11, 2.0**-12, 2.0**-28)
 # The greatest ratios of (MARE, MERE, RMSE) to the benchmark's.
 LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
 
@@ -63,7 +64,8 @@ def _against_stored_golden(comparison: Comparison) -> tuple[Array, Array]:
 
 
 def _exempting(outcome: Outcome, allowed: float) -> Outcome:
-    count, total = int(np.count_nonzero(outcome.wrong)), outcome.wrong.size
+    count = int(np.count_nonzero(outcome.wrong))
+    total = outcome.wrong.size
     if count <= allowed * total * (1 + 1e-12):
         return replace(outcome, reason=None)
     return replace(outcome, reason=f"{outcome.reason}; {100 * allowed:.3g}% may be") if allowed else outcome
@@ -152,10 +154,12 @@ def double_benchmark(comparison: Comparison, level: str = "L1") -> Outcome:
         return every_element(comparison.error, np.full(comparison.error.shape, steps))
     _, small, small_error = _column(_RELATIVE, _HF32_RELATIVE, comparison)
     theirs, shared = _benchmark_error(comparison, comparison.dtype)
-    ours, size = np.where(shared, 0, comparison.error), np.abs(comparison.target)
+    ours = np.where(shared, 0, comparison.error)
+    size = np.abs(comparison.target)
     theirs = np.where(np.isfinite(theirs), theirs, 0)
     finite = np.isfinite(comparison.expected)
-    normal, is_small = finite & (size >= small), finite & (size < small)
+    normal = finite & (size >= small)
+    is_small = finite & (size < small)
 
     def figures(error: Array) -> Triple:
         mere, mare = _mean_and_max(error[normal] / (size[normal] + _EPSILON))
@@ -188,7 +192,8 @@ def msopst(comparison: Comparison, threshold: float = 0.01, ratio: float = 0.05)
 
 
 def global_limit(comparison: Comparison, factor: float = 10.0, floor: float = 1e-3) -> Outcome:
-    single, measured = comparison.expected, 0.0
+    single = comparison.expected
+    measured = 0.0
     if comparison.oracle.function is not None:
         single = widen(comparison.oracle.in_float32[comparison.name]).reshape(single.shape)
         measured = float(_size(single - comparison.expected).max(initial=0))

@@ -14,7 +14,8 @@ _KNOWN = {"operator", MARKER, "input_shape", "dtype", "attrs", "value_range", "n
 
 
 def _read(row: Row, case: Foreign) -> None:
-    shapes, case.attrs = nested(row.value("input_shape")), row.value("attrs") or {}
+    shapes = nested(row.value("input_shape"))
+    case.attrs = row.value("attrs") or {}
     if row.problem or not isinstance(shapes, list) or not row.text("dtype") or not isinstance(case.attrs, dict):
         raise AscendError(row.problem or "input_shape must be a list, dtype is required, and attrs must be an object")
     dtypes = for_each(row.text("dtype") if row.text("dtype").isidentifier() else row.value("dtype"), len(shapes))
@@ -23,7 +24,8 @@ def _read(row: Row, case: Foreign) -> None:
         if shape is None:
             case.inputs.append(None)
             continue
-        stored, layout = as_shape(shape, "a tensor in input_shape"), str(case.attrs.pop(f"x{place}_format", "ND"))
+        stored = as_shape(shape, "a tensor in input_shape")
+        layout = str(case.attrs.pop(f"x{place}_format", "ND"))
         usual = [0, 1] if dtype_named(str(dtype)).is_float else [0, 100]
         data = range_data(bounds or usual, str(dtype), case.dropped)
         # An NZ tensor is listed by its stored shape, and the other tensors give its logical one.

@@ -75,7 +75,10 @@ def import_file(
         raise AscendError(f"it has cases for {', '.join(ops)}, and a case file is for one; choose with --op")
     if picked is None and op is None and not all(case.problem for case in cases):
         raise AscendError("it names no operator; give one with --op")
-    entries, refused, dropped, uses = [], {}, dict[str, list[str]](), Counter[str]()
+    entries = []
+    refused = {}
+    dropped = dict[str, list[str]]()
+    uses = Counter[str]()
     for case in cases:
         uses[case.name] += 1
         if uses[case.name] > 1:

@@ -56,7 +56,8 @@ def operator_name(foreign: str) -> str:
 
 def _attributes(case: Foreign, signature: Signature | None) -> tuple[Json, set[int]]:
     """Our attributes, and the positions of the inputs that are stored transposed."""
-    attrs, transposed = {}, set()
+    attrs = {}
+    transposed = set()
     for key, value in case.attrs.items():
         if signature is None or key in signature.attrs:
             if str(key).isidentifier():
@@ -100,7 +101,8 @@ def _entry_of(spec: TensorSpec, tensor: Tensor, letters: str | None) -> Json:
         wide = replace(spec, c0=FRACTAL)
         spec = wide if tensor.stored == stored_shape(wide) else spec
     if tensor.stored is not None and spec.format == "NZ" and tensor.stored != stored_shape(spec):
-        found, wanted = shape_text(tensor.stored), shape_text(stored_shape(spec))
+        found = shape_text(tensor.stored)
+        wanted = shape_text(stored_shape(spec))
         raise AscendError(f"{spec.name} is stored as {found}, but {shape_text(spec.shape)} in NZ is {wanted}")
     optional = {
         "format": spec.format == "NZ" and "NZ",
@@ -159,9 +161,11 @@ def to_entry(case: Foreign, op: str) -> Json:
     tensors: list[tuple[TensorSpec, Tensor, str | None]] = []
     for role in get_args(Role):
         for place, tensor, name, letters in _named(case, signature, role):
-            is_turned, shape = role == "input" and place in transposed, tensor.shape or ()
+            is_turned = role == "input" and place in transposed
+            shape = tensor.shape or ()
             shape = (*shape[:-2], *shape[-2:][::-1]) if is_turned else shape
-            dtype, layout = dtype_named(tensor.dtype).name, _layout(tensor, case.dropped)
+            dtype = dtype_named(tensor.dtype).name
+            layout = _layout(tensor, case.dropped)
             tensors.append((TensorSpec(name, shape, dtype, role, layout, is_turned), tensor, letters))
 
     dims: dict[str, int] = {}

@@ -79,7 +79,9 @@ def range_data(values: Any, dtype: str, dropped: list[str]) -> Json:
         dropped.append(f"the range [{low}, {high}] was cut to {kind.name}'s")
         low, high = (min(max(x, kind.min), kind.max) for x in (low, high))
     if not kind.is_float:
-        low, high, forced = int(low), int(high), [int(x) for x in forced if math.isfinite(x)]
+        low = int(low)
+        high = int(high)
+        forced = [int(x) for x in forced if math.isfinite(x)]
     data: Json = {"fill": low} if low == high else {"uniform" if kind.is_float else "integers": [low, high]}
     return (
         {**data, "sprinkle": list(dict.fromkeys(x if math.isfinite(x) else str(x) for x in forced))} if forced else data

@@ -141,7 +141,8 @@ def _expand(entry: Json, stub: Foreign, options: Options) -> list[Foreign]:
         raise AscendError(
             f"its tensors have {sorted(counts)} combinations of format, shape and type; expected one count"
         )
-    cases, settings = [], _settings(entry, dropped)
+    cases = []
+    settings = _settings(entry, dropped)
     settings |= _golden(entry, options, dropped)
     for index in range(counts.pop()):
         forms = [variants[index % len(variants)] for variants in tensors]
