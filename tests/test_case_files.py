@@ -30,7 +30,8 @@ def test_merging_is_by_key_but_for_what_replaces_whole(load):
     change = {"inputs": {"data": {"data": {"fill": 3}}, "b": None}, "rule": {"name": "exact"}, "attrs": {"q": None}}
     (case,) = load(matmul_file({"name": "m", **change}, **defaults))
     assert [(x.name, x.shape, x.data) for x in case.inputs.values()] == [("data", (8,), {"fill": 3})]
-    assert (case.rule, case.attrs) == ({"name": "exact"}, {"rule": {"p": 1}})
+    assert case.rule == {"name": "exact"}
+    assert case.attrs == {"rule": {"p": 1}}
 
 
 def test_shapes_are_expressions(load):
@@ -117,7 +118,8 @@ def test_validate_lists_cases_and_runs_none(project):
     project.write("ops/matmul_bias.py", "open('ran', 'w')")
     project.write("cases/m.json", matmul_file({"name": "fine", "dims": {"M": [1, 2]}}))
     listed = project.ascendop("validate")
-    assert (listed.code, "matmul_bias/fine[M=2]  function  a:float16:2x24" in listed.text) == (0, True)
+    assert listed.code == 0
+    assert "matmul_bias/fine[M=2]  function  a:float16:2x24" in listed.text
     wrong = [
         {"name": "r", "rule": "exakt"},
         {"name": "d", "inputs": {"a": {"data": {"fill": 1e9}}}},
@@ -125,5 +127,6 @@ def test_validate_lists_cases_and_runs_none(project):
     ]
     project.write("cases/n.json", matmul_file(*wrong))
     checked = project.ascendop("validate", "--json")
-    assert (checked.code, [bool(case["error"]) for case in checked.json["cases"]]) == (2, [False] * 2 + [True] * 3)
+    assert checked.code == 2
+    assert ([bool(case["error"]) for case in checked.json["cases"]]) == [False] * 2 + [True] * 3
     assert not (project.root / "ran").exists()

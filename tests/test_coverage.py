@@ -9,7 +9,8 @@ from pytest_ascendop.emulator.faults import FAULTS
 def test_the_bundled_cases_catch_every_fault_that_applies(project):
     finished = project.ascendop("coverage", ROOT / "cases", "--json")
     operators = finished.json["operators"]
-    assert (finished.code, [x["survivors"] for x in operators]) == (0, [[]] * 4)
+    assert finished.code == 0
+    assert ([x["survivors"] for x in operators]) == [[]] * 4
     assert {fault for x in operators for fault in x["caught_by"]} == set(FAULTS)
 
 
@@ -42,7 +43,8 @@ def test_aligned_positive_cases_miss_the_slope_and_the_tails_and_the_proposals_c
 def test_the_users_rule_decides(project):
     project.write("cases/m.json", matmul_file({"name": "m", "dims": {"K": 256}}))
     strict, loose = (project.ascendop("coverage", "--json", *x).json["operators"][0] for x in ([], ["--rule=msopst"]))
-    assert ("half_accumulator" in strict["survivors"], "half_accumulator" in loose["survivors"]) == (False, True)
+    assert "half_accumulator" not in strict["survivors"]
+    assert "half_accumulator" in loose["survivors"]
 
 
 def test_weak_cases_of_any_operator_are_flagged(project):

@@ -140,7 +140,8 @@ def test_many_causes_still_fit_a_screen():
     for number, (row, column) in enumerate((r, c) for r in range(0, 200, 48) for c in range(0, 300, 48)):
         actual[row : row + 16, column : column + 16] *= 2 + number
     lines = judged(actual).message.splitlines()
-    assert (len(lines) <= 22, max(map(len, lines)) <= 110) == (True, True)
+    assert len(lines) <= 22
+    assert max(map(len, lines)) <= 110
 
 
 @quick

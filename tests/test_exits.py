@@ -46,15 +46,18 @@ def cases(project, *kernels, **more):
 def test_a_kernel_that_calls_exit_fails_the_run(project):
     cases(project, "wrong", "exits", "good")
     run = project.pytest()
-    assert (run.code, "called exit()" in run.text) == (1, True), run.text
+    assert run.code == 1, run.text
+    assert "called exit()" in run.text, run.text
     assert run.statuses == {"c0": "failed", "c1": "error", "c2": "not_run"}
-    assert (run.results["c1"]["stage"], run.report["run"]["complete"]) == ("crash", False)
+    assert run.results["c1"]["stage"] == "crash"
+    assert run.report["run"]["complete"] is False
 
 
 def test_a_kernels_own_children_may_exit_and_be_terminated(project):
     cases(project, "forks")
     run = project.pytest()
-    assert (run.code, run.statuses) == (0, {"c0": "passed"}), run.text
+    assert run.code == 0, run.text
+    assert run.statuses == {"c0": "passed"}, run.text
 
 
 def test_a_stuck_run_keeps_its_folder_and_sigterm_ends_it(project):
@@ -68,7 +71,8 @@ def test_a_stuck_run_keeps_its_folder_and_sigterm_ends_it(project):
             assert process.wait(20) == -signal.SIGKILL
         finally:
             process.kill()
-    assert (second.code, "another run is writing to reports/latest" in second.text) == (4, True)
+    assert second.code == 4
+    assert "another run is writing to reports/latest" in second.text
     first = Finished(1, "", second.folder)
     assert first.statuses == {"c0": "failed", "c1": "not_run", "c2": "not_run"}
     assert "SIGTERM" in first.report["run"]["problems"][0]
@@ -80,27 +84,32 @@ def test_a_usage_error_sets_the_older_report_aside(project, argument):
     cases(project, "good")
     project.write("out/report.json", "green")
     run = project.pytest(argument, report="out")
-    assert (run.code, {x.name: x.read_text() for x in run.folder.iterdir()}) == (4, {"report.json.old": "green"})
+    assert run.code == 4
+    assert ({x.name: x.read_text() for x in run.folder.iterdir()}) == {"report.json.old": "green"}
 
 
 @pytest.mark.parametrize("argument", ["--collect-only", "--help", "--fixtures"])
 def test_a_question_leaves_the_report_alone(project, argument):
     cases(project, "good")
     report = project.write("reports/latest/report.json", "green")
-    assert (project.pytest(argument).code, report.read_text()) == (0, "green")
+    assert project.pytest(argument).code == 0
+    assert report.read_text() == "green"
 
 
 def test_a_run_that_found_no_case_is_no_baseline(project):
     cases(project, "good")
     assert project.pytest("absent.json").code == 4
     run = project.pytest("--ascend-baseline=reports/latest")
-    assert (run.code, "nothing could regress" in run.text) == (4, True)
+    assert run.code == 4
+    assert "nothing could regress" in run.text
 
 
 def test_xfail_does_not_excuse_a_wrong_kernel(project):
     cases(project, "wrong", marks=["xfail"])
     run = project.pytest()
-    assert (run.code, run.statuses, "xfailed" in run.text) == (1, {"c0": "failed"}, False)
+    assert run.code == 1
+    assert run.statuses == {"c0": "failed"}
+    assert "xfailed" not in run.text
     assert 'with "expect"' in run.text
 
 
@@ -122,4 +131,5 @@ def test_a_crash_under_loadfile_is_as_the_docs_say(project):
 def test_a_crash_stays_in_the_report_when_xdist_runs_the_case_again(project):
     cases(project, "dies_once", "good")
     run = project.pytest("-n", "1", "--dist=loadfile")
-    assert (run.code, run.statuses) == (1, {"c0": "error", "c1": "passed"})
+    assert run.code == 1
+    assert run.statuses == {"c0": "error", "c1": "passed"}

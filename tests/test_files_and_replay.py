@@ -21,7 +21,8 @@ def test_check_on_the_recording(project):
     a[:512].tofile("a.bin")
     y[:512].tofile("y.bin")
     healthy = project.ascendop("check", "matmul_bias", "--input=a=a.bin:float16:512x1234", b, "--output=y.bin:float16")
-    assert (whole.code, healthy.code) == (1, 0)
+    assert whole.code == 1
+    assert healthy.code == 0
 
 
 def test_check_reads_formats_attributes_and_saves_a_case(project):
@@ -48,7 +49,8 @@ def test_check_takes_shapes_and_dtypes_from_files_that_have_them(project):
     checked = project.ascendop(
         "check", "quant_matmul_reduce_sum", *(f"--input={x}=all.npz" for x in inputs), "--output=all.npz"
     )
-    assert (checked.code, "y (bfloat16 4x6) passes" in checked.text) == (0, True)
+    assert checked.code == 0
+    assert "y (bfloat16 4x6) passes" in checked.text
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,8 @@ def test_check_takes_shapes_and_dtypes_from_files_that_have_them(project):
 def test_a_bad_tensor_argument_exits_two(project, argument, problem):
     project.write("x.bin", bytes(16))
     checked = project.ascendop("check", "add", "--input", argument, "--input=y=x.bin:half:8", "--output=x.bin:half")
-    assert (checked.code, problem in checked.text) == (2, True), checked.text
+    assert checked.code == 2, checked.text
+    assert problem in checked.text, checked.text
 
 
 def test_compare(project):
@@ -75,16 +78,15 @@ def test_compare(project):
     np.save("golden.npy", golden.astype(np.float32))
     np.where(np.arange(20)[:, None] < 16, golden, np.zeros(1, BF16)).astype(BF16).tofile("bad.bin")
     same = project.ascendop("compare", "golden.bin", "golden.npy", "--dtype", "bf16")
-    assert (same.code, "no inputs to measure" in same.text) == (0, True)
+    assert same.code == 0
+    assert "no inputs to measure" in same.text
     flat, shaped = (
         project.ascendop("compare", "bad.bin", "golden.bin", "--dtype=bf16", "--json", *x)
         for x in ([], ["--shape=20x30"])
     )
-    assert (flat.code, flat.json["findings"][0]["box"], shaped.json["findings"][0]["box"]) == (
-        1,
-        [[480, 600]],
-        [[16, 20], [0, 30]],
-    )
+    assert flat.code == 1
+    assert flat.json["findings"][0]["box"] == [[480, 600]]
+    assert shaped.json["findings"][0]["box"] == [[16, 20], [0, 30]]
     project.write("empty.bin", b"")
     assert project.ascendop("compare", "empty.bin", "empty.bin", "--dtype=bf16").code == 2
     assert project.ascendop("compare", "empty.bin", "golden.bin", "--dtype=bf16").code == 2

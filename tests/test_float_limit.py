@@ -44,7 +44,8 @@ def test_metrics_are_those_of_plain_numpy():
         }
     )
     assert output["actual"] == pytest.approx({"min": wide.min(), "max": wide.max(), "mean": wide.mean()})
-    assert (output["mismatches"], output["worst"]["index"]) == (1, [7, 9])
+    assert output["mismatches"] == 1
+    assert output["worst"]["index"] == [7, 9]
     assert output["limit_used"] == pytest.approx(error[7, 9] / output["worst"]["limit"])
     assert output["worst"]["inputs"]["b"]["first"] == inputs["b"][:8, 9].tolist()
 
@@ -92,7 +93,8 @@ def test_overflow_and_special_values_follow_the_soc(x, y, soc, accepted, refused
 def test_a_sum_that_may_overflow_is_right_or_non_finite_and_is_counted():
     inputs = {"a": np.float32([[3e38, 3e38, -3e38]]), "b": np.ones((3, 1), np.float32)}
     overflowed = verify("matmul_bias", inputs, np.float32([[np.inf]]))
-    assert (overflowed.passed, overflowed.outputs[0]["skipped"]) == (True, 1)
+    assert overflowed.passed
+    assert overflowed.outputs[0]["skipped"] == 1
     assert verify("matmul_bias", inputs, np.float32([[3e38]]))
     assert not verify("matmul_bias", inputs, np.float32([[0]]))
 
@@ -154,7 +156,8 @@ def on_hf32():
 def test_a_failure_names_the_setting_that_explains_it(kernel, setting):
     op, inputs, actual = kernel()
     verdict, rule = verify(op, inputs, actual), f"float_limit:{setting}"
-    assert (verdict.passed, rule in verdict.message) == (False, True)
+    assert not verdict.passed
+    assert rule in verdict.message
     assert verify(op, inputs, actual, rule=rule)
     assert not verify(op, inputs, actual * actual.dtype.type(1.2), rule=rule)
 
@@ -194,7 +197,8 @@ def in_place(x, w):
 def test_a_sequential_sum_passes_however_the_reference_is_written(function, is_followed):
     x, w = uniform(0, 16, 16384, dtype=np.float32, low=0.5), uniform(1, 16384, dtype=np.float32, low=0.5)
     verdict = verify(function, {"x": x, "w": w}, ORDERS["sequential"](x * w))
-    assert (verdict.passed, any("fallback" in note for note in verdict.notes)) == (True, not is_followed)
+    assert verdict.passed
+    assert any("fallback" in note for note in verdict.notes) == (not is_followed)
     assert not verify(function, {"x": x, "w": w}, ORDERS["sequential"](x * w) * np.float32(1.002))
 
 

@@ -151,4 +151,7 @@ def test_each_limit_is_refused_under_a_two_gib_cap(project, limit):
         project.pytest(**options),
         project.command(sys.executable, "-m", "pytest_ascendop", "validate", **options),
     )
-    assert (run.code, message in run.text, checked.code, message in checked.text) == (1, True, 2, True), run.text
+    assert run.code == 1, run.text
+    assert message in run.text, run.text
+    assert checked.code == 2, run.text
+    assert message in checked.text, run.text

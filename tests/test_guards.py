@@ -91,21 +91,24 @@ def result_of(case, kernel, **settings):
 
 def test_an_in_place_output_is_judged_from_its_buffer(case, kernel):
     right = result_of(replace(case, repeat=2), kernel("right"))
-    assert (right.status, right.message) == ("passed", "")
+    assert right.status == "passed"
+    assert right.message == ""
     assert result_of(case, kernel("copies")).status == "failed"
 
 
 @pytest.mark.parametrize("name", STRAYS)
 def test_a_stray_write_is_named_with_its_distance(case, kernel, name):
     result = result_of(case, kernel(name))
-    assert (result.status, result.findings[0].kind) == ("failed", "out_of_bounds")
+    assert result.status == "failed"
+    assert result.findings[0].kind == "out_of_bounds"
     assert STRAYS[name] in result.findings[0].message
     assert "next: check each index" in result.message
 
 
 def test_a_stray_read_shows_as_nan(case, kernel):
     result = result_of(case, kernel("reads"))
-    assert (result.status, result.outputs[0]["mismatches"]) == ("failed", 3)
+    assert result.status == "failed"
+    assert result.outputs[0]["mismatches"] == 3
     assert "is nan" in result.message
 
 
@@ -114,7 +117,9 @@ def test_a_kernel_sees_packed_words(case, kernel):
     case = replace(case, inputs={"x": spec}, outputs={"y": replace(spec, name="y", role="output")})
     values = np.arange(8, dtype=np.int8).astype(dtype_named("int4").numpy)
     run = launch_kernel(resolve_kernel(kernel("words"), case), case, {"x": values}, Settings())
-    assert (run.outputs["y"].astype(int).tolist(), run.misfits, run.findings) == (list(range(8)), {}, ())
+    assert run.outputs["y"].astype(int).tolist() == list(range(8))
+    assert run.misfits == {}
+    assert run.findings == ()
 
 
 def test_an_isolated_kernel_is_guarded(case):
@@ -125,7 +130,8 @@ def test_an_isolated_kernel_is_guarded(case):
 def test_a_command_gets_whole_buffers(case):
     command = [sys.executable, "program.py"]
     right = result_of(case, {"command": command})
-    assert (right.status, right.message) == ("passed", "")
+    assert right.status == "passed"
+    assert right.message == ""
     wrong = result_of(case, {"command": [*command, "stray"]})
     assert "outside x: 1 element, 4 past its start" in wrong.findings[0].message
     assert "SetTail" in wrong.message

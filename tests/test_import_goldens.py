@@ -117,7 +117,8 @@ def test_tolerance_columns_apply_only_under_close(project, options, wanted):
 def test_a_huge_case_is_marked_and_validates(project):
     project.write("refs/copy.py", "def copy(x): return x")
     _, (case,) = imported(project, project.write("in.csv", table({**PLAIN, "input_shapes": "((1000000, 1000000),)"})))
-    assert (case["marks"], project.ascendop("validate").code) == (["large"], 0)
+    assert case["marks"] == ["large"]
+    assert project.ascendop("validate").code == 0
 
 
 def test_an_msopst_golden_of_an_in_place_operator(project):

@@ -36,8 +36,10 @@ def test_ttk(project):
         "M", "K", dtype="float16", transposed=True, data={"uniform": [-1, 1], "sprinkle": ["inf", -1, 1]}
     )
     assert cases["turned"]["rule"] == {"name": "error_ratio", "rtol": 0.002, "atol": 0.0001, "error_tol": 0.001}
-    assert (cases["fractal"]["inputs"]["b"]["format"], cases["fractal"]["dims"]["N"]) == ("NZ", 40)
-    assert (cases["off"]["attrs"], cases["off"]["inputs"]["a"]["data"]) == ({"hf32": True}, {"fill": 2})
+    assert cases["fractal"]["inputs"]["b"]["format"] == "NZ"
+    assert cases["fractal"]["dims"]["N"] == 40
+    assert cases["off"]["attrs"] == {"hf32": True}
+    assert cases["off"]["inputs"]["a"]["data"] == {"fill": 2}
     assert set(listing["not_carried_over"]) == {"column priority", "attribute #enable_pad = 1"}
     assert listing["refused"] == {"contradictory": "b is 5x4, so K is 5, but the others give 3"}
     statuses = project.pytest("--ascend-kernel=matmul_bias=emulator").statuses
@@ -46,7 +48,8 @@ def test_ttk(project):
 
 def test_cann_bench(project):
     listing, cases = imported(project, FOREIGN / "cann_bench.csv")
-    assert (cases["case_1"]["dims"], cases["case_1"]["note"]) == ({"B": 2, "M": 5, "K": 20, "N": 40}, "双填充")
+    assert cases["case_1"]["dims"] == {"B": 2, "M": 5, "K": 20, "N": 40}
+    assert cases["case_1"]["note"] == "双填充"
     assert "stored as 2x1x2x16x32, but 2x20x40 in NZ is 2x2x2x16x32" in listing["refused"]["case_2"]
 
 
@@ -85,7 +88,9 @@ def test_a_table_as_a_spreadsheet_saves_it(project, name, delimiter, encoding):
 )
 def test_what_cannot_be_imported_is_refused_and_writes_nothing(project, content, problem):
     finished = project.ascendop("import", project.write("in.csv", content), "-o", "out.json")
-    assert (finished.code, problem in finished.text, (project.root / "out.json").exists()) == (2, True, False)
+    assert finished.code == 2
+    assert problem in finished.text
+    assert not (project.root / "out.json").exists()
 
 
 @pytest.mark.parametrize(
@@ -101,6 +106,7 @@ def test_what_cannot_be_imported_is_refused_and_writes_nothing(project, content,
 )
 def test_real_case_lists(project, name, count, refused, runnable):
     listing, _ = imported(project, needs(SHARED / "peer-cases") / name)
-    assert (listing["imported"], len(listing["refused"])) == (count, refused)
+    assert listing["imported"] == count
+    assert len(listing["refused"]) == refused
     if runnable is not None:
         assert project.pytest(f"--ascend-kernel={listing['op']}=emulator", "-k", runnable).code == 0

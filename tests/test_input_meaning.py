@@ -71,7 +71,8 @@ def test_a_suite_has_negative_rows_ties_and_long_thin_sizes(project):
 def test_a_suite_has_no_size_that_the_reference_refuses(project):
     write(project, "fifth", "fifth", {"x": tensor("M", "N")}, tensor("M"), dims={"M": 16, "N": 64})
     cases = suite(project)
-    assert (min(x.dims["M"] for x in cases), min(x.dims["N"] for x in cases)) == (1, 15)
+    assert min(x.dims["M"] for x in cases) == 1
+    assert min(x.dims["N"] for x in cases) == 15
 
 
 def test_a_length_whose_square_is_computed_stays_affordable(project):
@@ -85,7 +86,8 @@ def test_a_search_varies_what_given_values_do_not_fix_and_reaches_a_long_row(pro
     search = {"M": [1, 70000], "N": [1, 70000], "max_elements": 140000}
     write(project, "scaled", "long_rows", inputs, tensor("M", "N"), search=search)
     result = project.pytest("--ascend-examples=9").results["c"]
-    assert (result["status"], result["dims"]) == ("failed", {"M": 1, "N": 65537})
+    assert result["status"] == "failed"
+    assert result["dims"] == {"M": 1, "N": 65537}
 
 
 def test_triage_does_not_blame_a_tail_for_a_skipped_expert(project):
@@ -93,7 +95,8 @@ def test_triage_does_not_blame_a_tail_for_a_skipped_expert(project):
     inputs = {"x": tensor("M", "K"), "w": tensor("E", "K", "N"), "ends": ends}
     write(project, "experts", "skips", inputs, tensor("M", "N"), dims={"M": 40, "K": 21, "N": 16, "E": 3})
     finished = project.ascendop("triage", "cases/c.json", "--json")
-    assert (finished.code, finished.json["steps"][3]["state"]) == (1, "clear")
+    assert finished.code == 1
+    assert finished.json["steps"][3]["state"] == "clear"
     assert "tail blocks" not in finished.json["conclusion"]
 
 

@@ -26,7 +26,8 @@ def run(kernel, grid, x, shape, *args, dtype=None, allocate="empty", **kwargs):
 def only(findings, kind, kernel, source):
     (finding,) = findings
     lines, first = inspect.getsourcelines(kernel.fn)
-    assert (finding.kind, finding.file) == (kind, __file__)
+    assert finding.kind == kind
+    assert finding.file == __file__
     assert source in lines[finding.line - first]
     return finding.message
 
@@ -105,7 +106,8 @@ def test_programs_that_race_are_reported(how):
 @pytest.mark.parametrize(("how", "expected"), [("store", 3), ("atomic", 6)])
 def test_equal_stores_and_atomics_do_not_race(how, expected, dtype):
     y, findings = run(share, (2,), torch.tensor([3, 3], dtype=dtype), 1, how, allocate="zeros")
-    assert (y.item(), findings) == (expected, [])
+    assert y.item() == expected
+    assert findings == []
 
 
 def test_launches_do_not_race_with_each_other():
@@ -113,7 +115,9 @@ def test_launches_do_not_race_with_each_other():
     with interpreting(SOC, {"x": x}) as session:
         scale[(2,)](x, x, 1.0, 8, 8, BLOCK=4)
         scale[(4,)](x, x, 1.0, 8, 8, BLOCK=2)
-    assert (x.tolist(), session.launches, session.findings({"x": x})) == ([4] * 8, 2, [])
+    assert x.tolist() == [4] * 8
+    assert session.launches == 2
+    assert session.findings({"x": x}) == []
 
 
 @triton.jit
@@ -126,7 +130,8 @@ def locked(x, y, lock):
 
 def test_a_lock_orders_programs():
     y, findings = run(locked, (3,), torch.ones(3), 1, torch.zeros(1, dtype=torch.int32), allocate="zeros")
-    assert (y.item(), findings) == (3, [])
+    assert y.item() == 3
+    assert findings == []
 
 
 @triton.jit
@@ -143,7 +148,8 @@ def test_dot_rounds_once_for_sixteen_products(dtype):
     x[[0, 1, 2, 16, 32]] = torch.tensor([4096.0, 1, 1, 1, 1], dtype=dtype)
     y, findings = run(gram, (1,), x, 4, 48, dtype=torch.float32)
     # The first group is exact. 2**24 + 3 ties to 2**24 + 4, and so does 2**24 + 5.
-    assert (y.tolist(), findings) == ([0, 0, 0, 2**24 + 4], [])
+    assert y.tolist() == [0, 0, 0, 2**24 + 4]
+    assert findings == []
     x[2] = 0
     assert run(gram, (1,), x, 4, 48, dtype=torch.float32)[0][3] == 2**24
 
@@ -177,7 +183,9 @@ def test_configurations_are_chosen_by_number(number, block):
     with interpreting(SOC, {}, number) as session:
         tuned = triton.autotune([triton.Config({"BLOCK": 2}), triton.Config({"BLOCK": 4})], key=[])(scale)
         tuned[lambda meta: (1,)](torch.ones(4), y, 0.5, 4, 4)
-    assert (y.sum(), session.configurations, session.configuration_text) == (block, 2, f"BLOCK={block}")
+    assert y.sum() == block
+    assert session.configurations == 2
+    assert session.configuration_text == f"BLOCK={block}"
 
 
 def test_the_device_is_the_chip_and_patches_are_undone():
@@ -187,7 +195,8 @@ def test_the_device_is_the_chip_and_patches_are_undone():
     with pytest.raises(KeyError), interpreting(SOC, {}):
         properties = triton.runtime.driver.active.utils.get_device_properties(torch.npu.current_device())
         raise KeyError
-    assert (properties["num_aicore"], properties["num_vectorcore"]) == (24, 48)
+    assert properties["num_aicore"] == 24
+    assert properties["num_vectorcore"] == 48
     assert [dict(vars(owner)) for owner in owners] == before
     assert torch.empty is empty
 
@@ -204,7 +213,8 @@ def padded(x, y):
 
 def test_zero_padding_on_request_and_names_taken_before_the_session():
     y, findings = run(padded, (1,), torch.tensor([1.0, 2, 3]), 4)
-    assert (y.tolist(), findings) == ([3, 4, 1, 2], [])
+    assert y.tolist() == [3, 4, 1, 2]
+    assert findings == []
 
 
 @triton.jit

@@ -75,7 +75,8 @@ def test_the_journal_has_what_a_killed_run_had_not_yet_written(project):
 def test_a_dead_worker_costs_one_case_and_its_card_is_reused(project):
     five(project, "dies")
     run = project.pytest("-n", "2", "--ascend-devices=0,1")
-    assert (run.code, run.results["c3"]["stage"]) == (1, "crash")
+    assert run.code == 1
+    assert run.results["c3"]["stage"] == "crash"
     assert read(run.folder) == (True, ["passed", "passed", "error", "passed", "passed"])
     stopped = project.pytest("-n", "1", "--max-worker-restart=0")
     assert read(stopped.folder) == (False, ["passed", "passed", "error", "not_run", "not_run"])
@@ -85,7 +86,8 @@ def test_an_unwritable_folder_is_refused_before_any_case_runs(project):
     five(project, "dies")
     project.write("file", "")
     run = project.pytest(report="file/reports")
-    assert (run.code, "cannot write to file/reports" in run.text) == (4, True)
+    assert run.code == 4
+    assert "cannot write to file/reports" in run.text
 
 
 def test_a_full_disk_fails_the_run_and_leaves_no_half_file(project):
@@ -93,9 +95,9 @@ def test_a_full_disk_fails_the_run_and_leaves_no_half_file(project):
     run = project.pytest(
         "-p", "no:cacheprovider", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
     )
-    assert (run.code, "the report could not be written" in run.text, "5 passed" in run.text) == (1, True, True), (
-        run.text
-    )
+    assert run.code == 1, run.text
+    assert "the report could not be written" in run.text, run.text
+    assert "5 passed" in run.text, run.text
     assert read(run.folder)[0] is False
     assert sorted(path.name for path in run.folder.iterdir()) == ["report.journal", "report.json"]
 
@@ -107,7 +109,9 @@ def test_a_report_whose_folder_is_lost_is_saved_elsewhere(project):
     project.doubling({"name": "c", "kernel": "k.py:f"})
     run = project.pytest(report="out", env={**project.env, "TMPDIR": str(project.root)})
     (rescued,) = project.root.glob("ascendop-report-*")
-    assert (run.code, read(rescued), rescued.name in run.text) == (1, (True, ["passed"]), True)
+    assert run.code == 1
+    assert read(rescued) == (True, ["passed"])
+    assert rescued.name in run.text
 
 
 SERVER = """
@@ -132,10 +136,10 @@ def test_remote_workers_in_a_second_checkout_on_loopback(project, tmp_path):
             run = project.pytest("-d", "--tx", f"socket=127.0.0.1:{port}//chdir={remote}", "--tx", "popen")
         finally:
             server.kill()
-    assert (run.code, [x["outputs"] for x in run.report["results"]]) == (0, [x["outputs"] for x in local["results"]]), (
-        run.text
-    )
+    assert run.code == 0, run.text
+    assert ([x["outputs"] for x in run.report["results"]]) == [x["outputs"] for x in local["results"]], run.text
 
     (remote / "k.py").write_text(KERNELS + "# edited\n")
     differing = project.pytest("-d", "--tx", f"popen//chdir={remote}", "--tx", "popen")
-    assert (differing.code, "differed between workers" in differing.text) == (1, True), differing.text
+    assert differing.code == 1, differing.text
+    assert "differed between workers" in differing.text, differing.text

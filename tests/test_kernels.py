@@ -128,7 +128,8 @@ def test_mistakes_in_a_command_are_named(project):
     }
     project.doubling(*({"name": name, "kernel": kernel} for name, kernel in kernels.items()))
     results = project.pytest().results
-    assert (results["build"]["stage"], {x["status"] for x in results.values()}) == ("build", {"error"})
+    assert results["build"]["stage"] == "build"
+    assert ({x["status"] for x in results.values()}) == {"error"}
     for name, text in {
         "absent": "no program",
         "placeholder": "unknown placeholder {Q}",
@@ -143,7 +144,8 @@ def test_each_worker_has_its_own_card(project):
     assert project.pytest("-n", "2", "--ascend-devices=4,6").code == 0
     assert set((project.root / "log").read_text().splitlines()) == {"gw0 4", "gw1 6"}
     refused = project.pytest("-n", "2", "--ascend-devices=4")
-    assert (refused.code, "2 workers need 2 cards" in refused.text) == (4, True)
+    assert refused.code == 4
+    assert "2 workers need 2 cards" in refused.text
 
 
 PYTHON_KERNELS = """
@@ -245,10 +247,13 @@ def test_torch_kernels_get_logical_tensors_on_their_device(project):
     }
     project.doubling(*({"name": x, "kernel": {"torch": "k.py:f", "device": x}} for x in ("cpu", "npu")), **tensors)
     absent = project.pytest()
-    assert (absent.statuses, absent.results["npu"]["stage"]) == ({"cpu": "passed", "npu": "error"}, "device")
+    assert absent.statuses == {"cpu": "passed", "npu": "error"}
+    assert absent.results["npu"]["stage"] == "device"
     project.write("fake/torch_npu.py", (ROOT / "tests/doubles/torch_npu.py").read_text())
     mocked = project.pytest("-k", "npu", "-s", "--ascend-devices=5", env={**project.env, "PYTHONPATH": "fake"})
-    assert (mocked.code, "'to', 29] synchronised" in mocked.text, "[5, " in mocked.text) == (0, True, True), mocked.text
+    assert mocked.code == 0, mocked.text
+    assert "'to', 29] synchronised" in mocked.text, mocked.text
+    assert "[5, " in mocked.text, mocked.text
 
 
 @pytest.mark.parametrize(("example", "count"), [("c_command", 3), ("torch_operator", 6)])
@@ -258,4 +263,5 @@ def test_the_examples(project, example, count):
     elif not shutil.which("cc"):
         pytest.skip("there is no C compiler")
     run = project.pytest(f"examples/{example}", report="out", cwd=ROOT)
-    assert (run.code, run.report["summary"]["passed"]) == (0, count), run.text
+    assert run.code == 0, run.text
+    assert run.report["summary"]["passed"] == count, run.text

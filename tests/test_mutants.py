@@ -53,14 +53,16 @@ def test_a_missing_epsilon_is_named_by_line_and_the_proposals_catch_it(project, 
     assert statuses(project, "cases/more.json") == {"passed"}
     mended = project.ascendop("coverage", "--json")
     on_the_line = [x for x in mended.json["operators"][0]["mutants"] if x["line"] == 4 and "skipped" in x["message"]]
-    assert (mended.code, [x["state"] for x in on_the_line]) == (0, ["caught"])
+    assert mended.code == 0
+    assert ([x["state"] for x in on_the_line]) == ["caught"]
 
 
 def test_an_edit_that_changes_nothing_is_no_gap(project):
     project.doubling({"name": "c"}, {"name": "s", "search": {"N": [1, 99]}})
     project.write("refs/double.py", "def double(x):\n    y = 2 * x\n    return y + abs(abs(x)) - abs(x)\n")
     finished = project.ascendop("coverage")
-    assert (finished.code, "no case would notice" in finished.text) == (0, False), finished.text
+    assert finished.code == 0, finished.text
+    assert "no case would notice" not in finished.text, finished.text
     states = {(x["line"], x["state"]) for x in project.ascendop("coverage", "--json").json["operators"][0]["mutants"]}
     assert (2, "caught") in states
     assert {state for _, state in states} == {"caught", "equivalent"}

@@ -57,7 +57,8 @@ def test_the_global_limit_grows_with_float32s_own_error():
     inputs = {name: x * 100 for name, x in operands(8, 2048, 8, np.float32)[0].items()}
     actual = inputs["a"][:, ::-1].copy() @ inputs["b"][::-1].copy()
     verdict = verify("matmul_bias", inputs, actual, rule="global_limit")
-    assert (verdict.passed, verdict.outputs[0]["max_abs_error"] > 0.001) == (True, True)
+    assert verdict.passed
+    assert verdict.outputs[0]["max_abs_error"] > 0.001
 
 
 def test_a_disagreement_with_float_limit_is_stated_both_ways():

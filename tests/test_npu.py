@@ -47,7 +47,8 @@ def test_formats_chip_and_hf32_come_from_torch_npu(project, options):
     assert results["declined"]["stage"] == "device"
     assert "gave format 2" in results["declined"]["message"]
     assert results["saturates"]["soc"] == "Ascend310P3"
-    assert (results["named"]["soc"], results["named"]["kernel"]["chip"]) == ("Ascend910B3", "Ascend310P3")
+    assert results["named"]["soc"] == "Ascend910B3"
+    assert results["named"]["kernel"]["chip"] == "Ascend310P3"
     assert results["nz"]["kernel"]["hf32"] == {"matmul": False, "convolution": True}
     assert results["switched"]["kernel"]["hf32"] == {"matmul": True, "convolution": False}
     (replay,) = run.folder.glob("failures/**/*overflows*/case.json")

@@ -86,7 +86,9 @@ def test_a_case_is_resized_and_written_back():
     ]
     assert case.inputs["rows[1]"].dtype == "float16"
     cache = resize(case, {"H": 5}).outputs["cache"]
-    assert (cache.shape, cache.strides, cache.offset) == ((9, 5), (15, 1), 5)
+    assert cache.shape == (9, 5)
+    assert cache.strides == (15, 1)
+    assert cache.offset == 5
     assert cases_of({"version": 1, "op": "scatter", "cases": [case_entry(case)]}, case.source, case.root) == [case]
 
 

@@ -67,7 +67,8 @@ def test_calls_reach_reports_baselines_archives_and_shards(project):
 
     project.env["BROKEN"] = "1"
     bad = run(project, "bad", "--ascend-baseline=good", "-n", "1")
-    assert (bad.code, bad.report["run"]["complete"]) == (1, True)
+    assert bad.code == 1
+    assert bad.report["run"]["complete"] is True
     assert {name: x["status"] for name, x in rows(bad).items()} == {
         "caught": "passed",
         "raises": "error",

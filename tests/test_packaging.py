@@ -42,6 +42,6 @@ def test_an_installed_copy_works_outside_the_checkout(project, checkout, tmp_pat
     assert project.command(python, "-c", leaks).text.strip() == "[]"
     assert project.command(python.with_name("ascendop"), "init").code == 0
     run = project.command(python.with_name("pytest"), "--ascend-cases", "--ascend-bundled=quant_matmul_reduce_sum")
-    assert (run.code, "softmax: 12 passed" in run.text, "quant_matmul_reduce_sum: " in run.text) == (0, True, True), (
-        run.text
-    )
+    assert run.code == 0, run.text
+    assert "softmax: 12 passed" in run.text, run.text
+    assert "quant_matmul_reduce_sum: " in run.text, run.text

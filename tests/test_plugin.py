@@ -14,7 +14,8 @@ from pytest_ascendop import verify
 def test_the_bundled_cases_pass_and_serial_equals_parallel(project):
     serial = project.pytest(report="serial", cwd=ROOT)
     parallel = project.pytest("-n", "2", f"--junitxml={project.root / 'j.xml'}", report="parallel", cwd=ROOT)
-    assert (serial.code, parallel.code) == (0, 0), serial.text
+    assert serial.code == 0, serial.text
+    assert parallel.code == 0, serial.text
     assert without_timings(serial.report) == without_timings(parallel.report)
     assert serial.text.count("ran on the EMULATOR") == 4
     assert "warning" not in serial.text
@@ -41,7 +42,8 @@ def test_each_mistake_costs_one_item(project):
     ]
     project.write("cases/m.json", matmul_file(*cases))
     serial, parallel = project.pytest(report="a"), project.pytest("-n", "2", report="b")
-    assert (serial.code, without_timings(serial.report)) == (1, without_timings(parallel.report))
+    assert serial.code == 1
+    assert without_timings(serial.report) == without_timings(parallel.report)
     assert {name: (x["stage"], x["status"]) for name, x in serial.results.items()} == {
         "good": (None, "passed"),
         **dict.fromkeys(
@@ -159,7 +161,8 @@ def test_pytests_own_selection(three):
     assert list(three.pytest("-m", "large").results) == ["big"]
     assert list(three.pytest("-k", "matmul_bias and big", "--ascend-large").results) == ["big"]
     stopped = three.pytest("-x")
-    assert (stopped.statuses["c"], stopped.report["run"]["complete"]) == ("not_run", False)
+    assert stopped.statuses["c"] == "not_run"
+    assert stopped.report["run"]["complete"] is False
     assert list(three.pytest("--lf").results) == ["b[M=3]"]
     rerun = stopped.text.partition("rerun: pytest --ascend-cases ")[2].splitlines()[0]
     assert three.pytest(*shlex.split(rerun), report="reports/rerun").statuses == {"b[M=3]": "failed"}
@@ -168,7 +171,8 @@ def test_pytests_own_selection(three):
 def test_it_runs_from_a_subfolder_and_never_collects_its_own_reports(three):
     three.write("package.json", {"name": "other"})
     below = three.pytest(cwd=three.root / "cases")
-    assert (len(below.results), "rerun: pytest --ascend-cases 'm.json::b[M=3]'" in below.text) == (4, True)
+    assert len(below.results) == 4
+    assert "rerun: pytest --ascend-cases 'm.json::b[M=3]'" in below.text
     assert len(three.pytest(".", report="out").results) == 4
     assert len(three.pytest(".", report="out").results) == 4
 
@@ -183,7 +187,8 @@ def test_options_override_case_files_and_have_ini_keys(three):
     run.folder = three.root / "out"
     assert run.statuses == {"a[M=1]": "passed", "a[M=2]": "passed", "b[M=3]": "skipped", "c": "passed"}
     assert run.results["c"]["rule"] == {"name": "allclose", "rtol": 0.01, "atol": None}
-    assert (run.results["c"]["kernel"]["identity"], "EMULATOR" in run.text) == ("k.py:matmul_bias", False)
+    assert run.results["c"]["kernel"]["identity"] == "k.py:matmul_bias"
+    assert "EMULATOR" not in run.text
 
 
 @pytest.mark.parametrize(
@@ -200,13 +205,16 @@ def test_options_override_case_files_and_have_ini_keys(three):
 )
 def test_a_run_that_verifies_nothing_or_the_wrong_thing_is_not_green(three, arguments, code, text):
     run = three.pytest(*arguments)
-    assert (run.code, text in run.text) == (code, True), run.text
+    assert run.code == code, run.text
+    assert text in run.text, run.text
 
 
 def test_a_run_of_only_skips_is_not_green(project):
     project.write("cases/m.json", matmul_file({"name": "s", "skip": "no card today"}))
     run = project.pytest("-rs")
-    assert (run.code, run.statuses, "no card today" in run.text) == (5, {"s": "skipped"}, True)
+    assert run.code == 5
+    assert run.statuses == {"s": "skipped"}
+    assert "no card today" in run.text
 
 
 def test_bundled_cases_are_aimed_at_the_users_kernel(project):
@@ -221,7 +229,8 @@ def test_bundled_cases_are_aimed_at_the_users_kernel(project):
         """,
     )
     run = project.pytest("--ascend-bundled=add", "--ascend-kernel=add=k.py:add", "-n", "2")
-    assert (run.code, {x["kernel"]["kind"] for x in run.results.values()}) == (0, {"function"})
+    assert run.code == 0
+    assert ({x["kernel"]["kind"] for x in run.results.values()}) == {"function"}
     assert not [name for name in run.results if name.startswith(("fault", "saturation", "mixed_dtypes"))]
     wrong = project.pytest("--ascend-bundled=add", "--ascend-kernel=add=k.py:subtract", "-k", "many_tiles")
     assert list(project.pytest("--ascend-bundled=add", "--ascend-kernel=add=k.py:add", "--lf").results) == [
@@ -269,7 +278,9 @@ def test_without_the_flag_nothing_is_collected_imported_or_written(three):
     )
     # Hypothesis's own plugin is left out, so that any import is ours.
     run = three.command(*PYTEST, "-p", "no:hypothesispytest")
-    assert (run.code, "1 passed" in run.text, (three.root / "reports").exists()) == (0, True, False), run.text
+    assert run.code == 0, run.text
+    assert "1 passed" in run.text, run.text
+    assert not (three.root / "reports").exists(), run.text
 
 
 def test_a_plain_case_imports_neither_torch_nor_ml_dtypes(project):

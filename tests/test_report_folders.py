@@ -24,9 +24,11 @@ def test_merge_takes_every_report_under_a_folder(project, place):
         (project.root / "parts/1").symlink_to(project.root / place)
         (project.root / "parts/loop").symlink_to(project.root / "parts")
     merged = project.ascendop("merge", "parts")
-    assert (merged.code, "1 passed, 1 failed" in merged.text) == (1, True)
+    assert merged.code == 1
+    assert "1 passed, 1 failed" in merged.text
     compared = project.ascendop("diff", "parts/2", "parts")
-    assert (compared.code, "is not an archive" in compared.text) == (2, True)
+    assert compared.code == 2
+    assert "is not an archive" in compared.text
 
 
 def test_merge_fails_on_two_commits_and_warns_of_two_environments(project):
@@ -34,10 +36,12 @@ def test_merge_fails_on_two_commits_and_warns_of_two_environments(project):
     write(project, "2", {"b": "passed"}, git_commit="bbb", cann="8.0")
     write(project, "3", {"b": "passed"}, git_commit="aaa-dirty", cann="8.1")
     mixed = project.ascendop("merge", "1", "2", "-o", "mixed")
-    assert (mixed.code, "different commits: aaa in 1" in mixed.text) == (1, True)
+    assert mixed.code == 1
+    assert "different commits: aaa in 1" in mixed.text
     assert project.ascendop("diff", "1", "mixed").code == 1
     warned = project.ascendop("merge", "1", "3")
-    assert (warned.code, "differ in cann: 8.0" in warned.text) == (0, True)
+    assert warned.code == 0
+    assert "differ in cann: 8.0" in warned.text
 
 
 def test_diff_fails_an_incomplete_run_and_counts_added_failures(project):
@@ -45,10 +49,13 @@ def test_diff_fails_an_incomplete_run_and_counts_added_failures(project):
     write(project, "cut", {"a": "passed", "b": "not_run"}, complete=False)
     write(project, "grown", {"a": "passed", "b": "failed", "c": "error", "d": "passed"})
     cut = project.ascendop("diff", "old", "cut")
-    assert (cut.code, "No regression" in cut.text, "Incomplete" in cut.text) == (1, False, True)
+    assert cut.code == 1
+    assert "No regression" not in cut.text
+    assert "Incomplete" in cut.text
     assert project.ascendop("diff", "cut", "old").code == 0
     grown = project.ascendop("diff", "old", "grown", "--markdown")
-    assert (grown.code, grown.text.splitlines()[0]) == (0, "**No regression, but 2 added cases fail.**")
+    assert grown.code == 0
+    assert grown.text.splitlines()[0] == "**No regression, but 2 added cases fail.**"
 
 
 def test_a_shard_is_excused_only_the_other_shards_cases(project):

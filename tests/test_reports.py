@@ -47,7 +47,8 @@ def test_five_times_less_accurate_is_a_regression_and_a_rerun_is_not(project):
     assert changes(project, "rough", "old") == (0, {"more_accurate": ["m"], "changed": ["m"]})
     assert changes(project, "old", "rough", "--rmse-factor=8")[0] == 0
     against_itself = run(project, "old", {"m": ROUGH}, "--ascend-baseline=old")
-    assert (against_itself.code, "Less accurate, though still passing (1)" in against_itself.text) == (1, True)
+    assert against_itself.code == 1
+    assert "Less accurate, though still passing (1)" in against_itself.text
 
 
 def test_every_kind_of_change(project):
@@ -67,8 +68,8 @@ def test_every_kind_of_change(project):
     run(project, "new", after)
     code, found = changes(project, "old", "new")
     assert "loosened" in found.pop("changed")
-    assert (code, found) == (
-        1,
+    assert code == 1
+    assert found == (
         {
             "newly_failing": ["breaks"],
             "less_accurate": ["loosened"],
@@ -76,7 +77,7 @@ def test_every_kind_of_change(project):
             "fixed": ["mends"],
             "added": ["a|<b>"],
             "incomparable": ["reseeded"],
-        },
+        }
     )
     assert "the inputs changed: a, b" in project.ascendop("diff", "old", "new").text
     assert r"| matmul_bias/a\|&lt;b&gt; | passed |" in project.ascendop("diff", "old", "new", "--markdown").text
@@ -111,7 +112,8 @@ def test_the_archive_and_its_history(project):
     assert len(kept) == 3
     assert changes(project, kept[0].parent, "reports/archive")[1]["less_accurate"] == ["m"]
     shown = project.ascendop("history", "--csv=h.csv", "--plot=h.svg")
-    assert (shown.code, shown.text.count("less accurate")) == (0, 2)
+    assert shown.code == 0
+    assert shown.text.count("less accurate") == 2
     with open("h.csv", encoding="utf-8-sig") as stream:
         changed = [(row["id"], row["run"]) for row in csv.DictReader(stream) if row["change"]]
     assert changed == [("(all cases)", "3"), ("matmul_bias/m", "3")]
@@ -123,10 +125,12 @@ def test_merged_shards_equal_the_single_run(project):
     whole = run(project, "whole", cases)
     for index, extra in ((1, ["-n", "2"]), (2, ["--ascend-baseline=whole"]), (3, [])):
         shard = run(project, f"s{index}", cases, f"--ascend-shard={index}/3", *extra)
-        assert (2 <= len(shard.results) <= 3, "No longer run" in shard.text) == (True, False)
+        assert 2 <= len(shard.results) <= 3
+        assert "No longer run" not in shard.text
     assert project.ascendop("merge", "s3", "s1", "s2", "-o", "merged").code == 1
     merged = json.loads((project.root / "merged/report.json").read_bytes())
-    assert (without_timings(merged), merged["summary"]) == (without_timings(whole.report), whole.report["summary"])
+    assert without_timings(merged) == without_timings(whole.report)
+    assert merged["summary"] == whole.report["summary"]
     assert merged["run"]["complete"]
 
     assert project.ascendop("merge", "whole", "-o", "cases/m.json").code == 2
@@ -138,7 +142,8 @@ def test_merged_shards_equal_the_single_run(project):
         ("s1", "whole"): "not a shard",
     }.items():
         refused = project.ascendop("merge", *parts, "-o", "partial")
-        assert (refused.code, problem in refused.text) == (2, True)
+        assert refused.code == 2
+        assert problem in refused.text
     assert not json.loads((project.root / "partial/report.json").read_bytes())["run"]["complete"]
 
 
@@ -175,7 +180,9 @@ def test_names_stay_text(project):
 def test_an_unreadable_report_gets_a_clear_message(project, spoil, problem):
     project.write("bad.json", spoil((FIXTURES / "v1/report.json").read_text(encoding="utf-8")))
     finished = project.ascendop("diff", "bad.json", FIXTURES / "v1/report.json")
-    assert (finished.code, "bad.json" in finished.text, problem in finished.text) == (2, True, True), finished.text
+    assert finished.code == 2, finished.text
+    assert "bad.json" in finished.text, finished.text
+    assert problem in finished.text, finished.text
 
 
 def test_a_report_rewritten_by_another_tool_has_not_changed(project):

@@ -39,10 +39,13 @@ def test_the_comparison_and_the_rule_are_stored_and_survive_a_merge(project):
     project.ascendop("merge", "shards", "-o", "merged")
     run = json.loads((project.root / "merged/report.json").read_bytes())["run"]
     assert run["rule"] == "allclose:atol=100"
-    assert (run["baseline"]["path"], run["baseline"]["incomplete"]) == ("before", False)
+    assert run["baseline"]["path"] == "before"
+    assert run["baseline"]["incomplete"] is False
     rough, gone = run["baseline"]["regressions"]
-    assert (rough["id"], rough["reason"].partition(":")[0]) == ("add/b", "less accurate")
-    assert (gone["id"], gone["reason"]) == ("add/gone", "no longer run: absent")
+    assert rough["id"] == "add/b"
+    assert rough["reason"].partition(":")[0] == "less accurate"
+    assert gone["id"] == "add/gone"
+    assert gone["reason"] == "no longer run: absent"
 
 
 def test_a_rerun_selects_one_case_and_spares_the_report(project):
@@ -56,7 +59,8 @@ def test_a_rerun_selects_one_case_and_spares_the_report(project):
     assert "--ascend-timeout=9 -o ascend_weak=fail" in chosen["rerun"]
     again = project.pytest(*shlex.split(chosen["rerun"])[1:], report="reports/rerun")
     (result,) = again.results.values()
-    assert (result["id"], result["status"]) == (chosen["id"], "failed")
+    assert result["id"] == chosen["id"]
+    assert result["status"] == "failed"
     assert result["rerun"].endswith("--ascend-report=reports/rerun-2")
     assert (first.folder / "report.json").read_bytes() == kept
 
@@ -67,4 +71,5 @@ def test_the_histogram_counts_every_element():
     z[700, 501] = 9
     verdict = verify("add", {"x": x, "y": x}, {"z": z})
     histogram = verdict.outputs[0]["map"]["histogram"]
-    assert (sum(histogram), sum(histogram[5:])) == (1_500_000, 1)
+    assert sum(histogram) == 1_500_000
+    assert sum(histogram[5:]) == 1

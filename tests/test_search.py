@@ -21,14 +21,16 @@ def test_a_rare_size_is_found_shrunk_and_saved(project):
     project.write("k.py", RARE)
     project.write("cases/m.json", matmul_file({"name": "s", "kernel": "k.py:rare", "search": EVERY}))
     run = project.pytest()
-    assert (run.results["s"]["status"], run.results["s"]["dims"]) == ("failed", {"M": 1, "K": 37, "N": 1})
+    assert run.results["s"]["status"] == "failed"
+    assert run.results["s"]["dims"] == {"M": 1, "K": 37, "N": 1}
     assert run.results["s"]["findings"] and "shrunk to M=1, K=37, N=1" in run.text
     assert without_timings(project.pytest("-n", "2", report="parallel").report) == without_timings(run.report)
     (saved,) = project.root.glob("reports/latest/found/*.json")
     shutil.copy(saved, "cases/m.json")
     assert project.pytest().code == 1
     project.write("k.py", MATMUL + "rare = matmul_bias\n")
-    assert (project.pytest().code, saved.exists()) == (0, True)
+    assert project.pytest().code == 0
+    assert saved.exists()
 
 
 def test_sizes_keep_to_their_constraints_and_a_seed_draws_others(project):
@@ -56,7 +58,8 @@ def test_a_crash_is_shrunk_too_and_a_fixed_kernel_is_refused(project):
     fixed = {"name": "fixed", "kernel": {"command": ["true"], "fixed_shapes": True}}
     project.doubling({"name": "s", "kernel": "k.py:f"}, fixed, search={"N": [1, 1000]})
     results = project.pytest().results
-    assert (results["s"]["status"], results["s"]["dims"]) == ("error", {"N": 70})
+    assert results["s"]["status"] == "error"
+    assert results["s"]["dims"] == {"N": 70}
     assert "fixed_shapes" in results["fixed"]["message"]
 
 
@@ -68,19 +71,23 @@ def searching(case, examples=100, top=300):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_every_emulator_fault_is_found(fault):
     result = searching(next(case for case in reversed(BUNDLED) if case.fault == fault))
-    assert (result.status, result.search["found"]) == ("failed", True)
+    assert result.status == "failed"
+    assert result.search["found"] is True
 
 
 @pytest.mark.parametrize("op", sorted({case.op for case in BUNDLED}))
 def test_nothing_is_found_on_a_healthy_operator(op):
     result = searching(next(case for case in BUNDLED if case.op == op), examples=60, top=150)
-    assert (result.status, result.search["examples"] > 45) == ("passed", True), result.message
+    assert result.status == "passed", result.message
+    assert result.search["examples"] > 45, result.message
 
 
 @quick
 @given(strategies.shapes(2, 16, 64, multiple_of=16).flatmap(lambda shape: strategies.tensors(shape, "bf16")))
 def test_the_exported_strategies(x):
-    assert (x.dtype.name, x.shape[0] % 16, x.shape[1] <= 64) == ("bfloat16", 0, True)
+    assert x.dtype.name == "bfloat16"
+    assert (x.shape[0] % 16) == 0
+    assert x.shape[1] <= 64
     assert verify("add", {"x": x, "y": x[0]}, emulate("add", {"x": x, "y": x[0]}))
 
 
@@ -105,7 +112,8 @@ def test_a_suite_has_four_classes_within_the_constraints(project):
     sizes = [result["dims"] for result in run.results.values()]
     assert run.code == 0, run.text
     assert all(x["K"] % 16 == 0 and 16 <= x["N"] <= 100 and x["M"] * x["K"] <= 20000 for x in sizes)
-    assert (min(x["M"] for x in sizes), max(x["K"] for x in sizes)) == (1, 1024)
+    assert min(x["M"] for x in sizes) == 1
+    assert max(x["K"] for x in sizes) == 1024
 
 
 def test_a_suite_catches_a_naive_softmax_and_a_one_pass_variance_in_any_order_of_dtypes(project):
@@ -129,7 +137,8 @@ def test_a_suite_catches_a_naive_softmax_and_a_one_pass_variance_in_any_order_of
         project.write("b.json", doubling_file({**case, "reference": f"k.py:{right}"}))
         assert project.ascendop("suite", "b.json", "-o", "cases/s.json", "--force").code == 0
         passing = project.pytest(f"--ascend-kernel=double=k.py:k_{right}")
-        assert (passing.code, [x for x in passing.results if "extremes" in x]) == (0, ["b_special_extremes[T=float16]"])
+        assert passing.code == 0
+        assert ([x for x in passing.results if "extremes" in x]) == ["b_special_extremes[T=float16]"]
         assert project.pytest(f"--ascend-kernel=double=k.py:k_{wrong}", "-k", "large_mean").code == 1
 
 
@@ -137,4 +146,5 @@ def test_a_suite_catches_a_naive_softmax_and_a_one_pass_variance_in_any_order_of
 def test_the_emulator_passes_the_suites_made_for_it(project, name):
     assert project.ascendop("suite", ROOT / "cases" / name, "-o", "cases/s.json").code == 0
     run = project.pytest()
-    assert (run.code, len(run.results) > 20) == (0, True), run.text
+    assert run.code == 0, run.text
+    assert len(run.results) > 20, run.text

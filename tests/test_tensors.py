@@ -27,7 +27,9 @@ def test_the_dtype_table_agrees_with_ml_dtypes(name):
     import ml_dtypes
 
     ours, theirs = DTYPES[name], ml_dtypes.finfo(DTYPES[name].numpy)
-    assert (ours.max, ours.tiny, ours.mantissa) == (float(theirs.max), float(theirs.tiny), theirs.nmant)
+    assert ours.max == float(theirs.max)
+    assert ours.tiny == float(theirs.tiny)
+    assert ours.mantissa == theirs.nmant
 
 
 def test_bfloat16_rounds_once_on_either_side_of_every_midpoint():
@@ -86,7 +88,8 @@ def test_nz_offsets_match_the_vendors_goldens(dtype, shape, offsets):
         matrix = np.zeros((20, 40), dtype)
         matrix[index] = 1
         stored = to_format(matrix, "FRACTAL_NZ")
-        assert (stored.shape, np.flatnonzero(stored).tolist()) == (shape, [offset])
+        assert stored.shape == shape
+        assert np.flatnonzero(stored).tolist() == [offset]
 
 
 def test_batched_nz_output_nz_and_nd_align_offsets():
@@ -140,7 +143,8 @@ def test_the_stream_is_pcg64_keyed_by_seed_and_name():
 
 
 def test_kinds_of_data():
-    assert (make(None, "int8", (9000,)).min(), make(None, "int8", (9000,)).max()) == (-128, 127)
+    assert make(None, "int8", (9000,)).min() == (-128)
+    assert make(None, "int8", (9000,)).max() == 127
     assert make(None, "uint64").max() > 2**63
     assert (make({"fill": "max"}, "float16") == 65504).all()
     assert (make({"identity": True}, shape=(2, 3, 4))[1] == np.eye(3, 4)).all()

@@ -43,7 +43,8 @@ def log_of(tiling, process=77):
 
 def test_the_vendors_own_log(project):
     checked = project.ascendop("tiling", needs(SHARED / "articles/000-matmul-precision-triage.txt"), "--json")
-    assert (checked.code, checked.json["tilings"][0]["buffers"]["L1"]["used"]) == (0, 295_424)
+    assert checked.code == 0
+    assert checked.json["tilings"][0]["buffers"]["L1"]["used"] == 295_424
 
 
 def test_a_noisy_log_with_several_tilings(project):
@@ -71,10 +72,13 @@ def test_a_binary_tiling(project):
     )
     project.write("tiling.bin", struct.pack("<50i", *fields))
     (review,) = project.ascendop("tiling", "tiling.bin", "--json").json["tilings"]
-    assert (review["legal"], review["assumed"], review["buffers"]["L0A"]["used"]) == (True, {}, 65536)
+    assert review["legal"] is True
+    assert review["assumed"] == {}
+    assert review["buffers"]["L0A"]["used"] == 65536
     project.write("short.bin", bytes(196))
     refused = project.ascendop("tiling", "short.bin")
-    assert (refused.code, "196 bytes; a TCubeTiling has 200" in refused.text) == (2, True)
+    assert refused.code == 2
+    assert "196 bytes; a TCubeTiling has 200" in refused.text
 
 
 MDL = ["--template", "MDL"]
@@ -116,7 +120,8 @@ MDL = ["--template", "MDL"]
 def test_each_constraint(project, change, options, violation):
     project.write("t.json", {**LOGGED, **change})
     checked = project.ascendop("tiling", "t.json", *options)
-    assert (checked.code, violation in checked.text) == (1, True), checked.text
+    assert checked.code == 1, checked.text
+    assert violation in checked.text, checked.text
 
 
 def test_buffers_may_be_exactly_full(project):
@@ -171,4 +176,7 @@ def test_a_plan_knows_its_long_rows_and_its_bias_types(project):
 def test_a_plan_checks_as_legal(project):
     plan = project.ascendop("tiling", "--plan", "1000,300,77", "--json").json["tilings"][0]["tiling"]
     project.write("t.json", plan)
-    assert (plan["M"], plan["Ka"], plan["N"], project.ascendop("tiling", "t.json").code) == (1000, 300, 77, 0)
+    assert plan["M"] == 1000
+    assert plan["Ka"] == 300
+    assert plan["N"] == 77
+    assert project.ascendop("tiling", "t.json").code == 0

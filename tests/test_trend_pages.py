@@ -76,7 +76,8 @@ def test_the_plot_names_every_regression_and_breaks_lines(folder):
     lines = {group.findtext(f"{SVG}title"): group for group in root.iter(f"{SVG}g")}
     for name, why in BROKEN.items():
         line = lines[f"double/{name}"]
-        assert (len(line.findall(f"{SVG}polyline")), len(line.findall(f"{SVG}path"))) == (2, 1)
+        assert len(line.findall(f"{SVG}polyline")) == 2
+        assert len(line.findall(f"{SVG}path")) == 1
         assert f"({why}) in run 2" in text
     assert len(lines["double/steady"].findall(f"{SVG}polyline")) == 1
 
@@ -118,7 +119,8 @@ def test_the_history_page_breaks_lines_and_opens_a_case_by_keyboard(page, folder
     assert "35 cases regressed" in page.inner_text("#verdict")
     for name, why in BROKEN.items():
         page.fill("#search", f"double/{name}")
-        assert (page.locator("polyline").count(), page.locator(".trend path").count()) == (2, 1)
+        assert page.locator("polyline").count() == 2
+        assert page.locator(".trend path").count() == 1
         assert f"({why}) in run 2" in page.inner_text("#rows")
     page.locator("#rows button").press("Enter")
     assert page.evaluate("document.activeElement.textContent") == "double/deleted"
@@ -134,7 +136,8 @@ def test_a_page_fits_is_accessible_and_keeps_names_as_text(page, folder, name, w
     page.goto((folder / f"{name}.html").as_uri())
     page.locator("summary, #rows button").first.click()
     assert HOSTILE in page.inner_text("main")
-    assert (page.locator("img, b").count(), page.locator("h1").count()) == (0, 1)
+    assert page.locator("img, b").count() == 0
+    assert page.locator("h1").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     axe = pytest.importorskip("axe_playwright_python.sync_playwright")
     page.fill("#search", "script")

@@ -22,7 +22,8 @@ def culprits(finished):
 )
 def test_the_vendors_worked_cases(project, case, steps, conclusion):
     finished = project.ascendop("triage", ROOT / "cases" / case, "--json")
-    assert (finished.code, culprits(finished)) == (1, steps)
+    assert finished.code == 1
+    assert culprits(finished) == steps
     assert conclusion in finished.json["conclusion"]
     assert len([step for step in finished.json["steps"] if step["detail"]]) == 6
 
@@ -80,4 +81,6 @@ def test_an_experiment_that_merely_hides_the_fault_names_no_culprit(project, pro
 
 def test_a_right_kernel_is_clear(project):
     finished = project.ascendop("triage", ROOT / "cases/matmul_bias.json::without_bias", "--json")
-    assert (finished.code, culprits(finished), finished.json["conclusion"]) == (0, [], "The case passes.")
+    assert finished.code == 0
+    assert culprits(finished) == []
+    assert finished.json["conclusion"] == "The case passes."

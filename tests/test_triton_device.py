@@ -71,10 +71,13 @@ def test_every_configuration_is_judged_and_findings_have_lines(project, options)
     assert [results[name]["status"] for name in faults] == ["passed"] * 2 + ["failed"] * 3 + ["error"], run.text
     assert "configuration BLOCK=16" in results["second_wrong"]["message"]
     stray = results["reads_past"]["findings"][0]
-    assert (stray["kind"], stray["file"], stray["line"]) == ("out_of_bounds", "kernels.py", LOAD_LINE)
+    assert stray["kind"] == "out_of_bounds"
+    assert stray["file"] == "kernels.py"
+    assert stray["line"] == LOAD_LINE
     assert f"kernels.py:{LOAD_LINE}   values = tl.load" in results["reads_past"]["message"]
     unwritten = results["stops_short"]["findings"][0]
-    assert (unwritten["kind"], unwritten["file"]) == ("unwritten", "kernels.py")
+    assert unwritten["kind"] == "unwritten"
+    assert unwritten["file"] == "kernels.py"
     assert "launched no Triton kernel" in results["no_launch"]["message"]
 
 
@@ -116,5 +119,6 @@ def test_a_missing_extra_is_an_error_that_names_it(project):
     write_cases(project, "right")
     project.write("conftest.py", "import sys\nsys.modules['triton'] = None\n")
     (result,) = project.pytest().report["results"]
-    assert (result["status"], result["stage"]) == ("error", "device")
+    assert result["status"] == "error"
+    assert result["stage"] == "device"
     assert "[triton]" in result["message"]
