@@ -6,17 +6,10 @@ import numpy as np
 
 from ..tensors.arrays import ceil_to, spans
 from ..tensors.dtypes import DTYPES, FLOAT32, Array, DType
+from ..tensors.layouts import padded_to
 
 GROUP = 16
 _EXACT_INT8_TERMS = 1024
-
-
-def _padded(matrix: Array, rows: int, columns: int) -> Array:
-    if matrix.shape == (rows, columns):
-        return matrix
-    padded = np.zeros((rows, columns), matrix.dtype)
-    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
-    return padded
 
 
 def _integer_mmad(a: Array, b: Array, start: Array) -> Array:
@@ -39,8 +32,8 @@ def mmad(a: Array, b: Array, start: Array, accumulator: DType = FLOAT32) -> Arra
         return _integer_mmad(a, b, start)
     (rows, depth), columns = a.shape, b.shape[1]
     # Whole fractals keep BLAS on one code path, so that an element's bits do not depend on its tile.
-    a = _padded(a, ceil_to(rows, GROUP), depth)
-    b = _padded(b, depth, ceil_to(columns, GROUP))
+    a = padded_to(a, (ceil_to(rows, GROUP), depth))
+    b = padded_to(b, (depth, ceil_to(columns, GROUP)))
     total = np.zeros((a.shape[0], b.shape[1]), accumulator.numpy)
     total[:rows, :columns] = start
     group = np.empty(total.shape)

@@ -95,7 +95,7 @@ def stored_shape(spec: TensorSpec) -> Shape:
     return (*shape[:-1], shape[-1] // per_word)
 
 
-def _pad(array: Array, shape: Shape) -> Array:
+def padded_to(array: Array, shape: Shape) -> Array:
     if array.shape == shape:
         return array
     padded = np.zeros(shape, array.dtype)
@@ -107,9 +107,9 @@ def _laid_out(logical: Array, spec: TensorSpec) -> Array:
     shape = _padded_shape(spec)
     matrix = logical.swapaxes(-1, -2) if spec.transposed else logical
     if spec.format != "NZ":
-        return _pad(matrix, shape).copy(order="C")
+        return padded_to(matrix, shape).copy(order="C")
     *batch, strips, fractals, _, width = shape
-    padded = _pad(matrix, (*batch, fractals * FRACTAL, strips * width))
+    padded = padded_to(matrix, (*batch, fractals * FRACTAL, strips * width))
     by_strip = padded.reshape(*batch, fractals * FRACTAL, strips, width).swapaxes(-3, -2)
     return by_strip.copy(order="C").reshape(shape)
 
