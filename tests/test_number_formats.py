@@ -37,6 +37,9 @@ def test_rounding_follows_a_table(name, mode, values, rounded):
 @pytest.mark.parametrize(("name", "low", "high"), [("float4_e2m1fn", -7, 7), ("float8_e8m0fnu", 1 / 64, 99)])
 def test_rounding_agrees_with_ml_dtypes(name, low, high):
     values = np.arange(low, high, 1 / 64)
+    if name == "float8_e8m0fnu":
+        # ml_dtypes 0.5 and 0.7 disagree on its ties.
+        values = values[np.frexp(values)[0] != 0.75]
     theirs = values.astype(np.float32).astype(getattr(ml_dtypes, name))
     assert cast(values, DTYPES[name]).tobytes() == theirs.tobytes()
 
