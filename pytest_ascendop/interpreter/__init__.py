@@ -6,11 +6,13 @@ import importlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..emulator.socs import soc_named
 from ..model import AscendError
-from .session import Session
+
+if TYPE_CHECKING:
+    from .session import Session
 
 __all__ = ["TESTED_VERSIONS", "Session", "interpreting", "require"]
 
@@ -50,6 +52,7 @@ def interpreting(soc: str, tensors: Mapping[str, Any], configuration: int = 0) -
     """
     require()
     from . import host, language, launching
+    from .session import Session
 
     session = Session(tensors, configuration)
     with ExitStack() as undo:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..interpreter import interpreting
 from ..model import AscendError, Case, Finding
 from ..text.wording import relative
 from .spec import TRITON, Kernel, KernelRun
@@ -15,16 +16,9 @@ from .spec import TRITON, Kernel, KernelRun
 _NO_LAUNCH = f'device is {TRITON!r}, but the kernel launched no Triton kernel; use "cpu" for one in plain torch'
 
 
-def _interpreting(soc: str, tensors: Mapping[str, Any], configuration: int = 0) -> Any:
-    # Imported late, since it needs ml_dtypes, which a case that is not interpreted should not pay for.
-    from ..interpreter import interpreting
-
-    return interpreting(soc, tensors, configuration)
-
-
 def importing(kernel: Kernel, soc: str) -> contextlib.AbstractContextManager[Any]:
     """`triton.autotune` asks for a device as its module is imported, and so may a launcher."""
-    return _interpreting(soc, {}) if kernel.is_interpreted else contextlib.nullcontext()
+    return interpreting(soc, {}) if kernel.is_interpreted else contextlib.nullcontext()
 
 
 def _for_report(finding: Finding, case: Case) -> Finding:
@@ -46,7 +40,7 @@ class Interpreted:
 
     @contextlib.contextmanager
     def running(self, tensors: Mapping[str, Any]) -> Iterator[None]:
-        with _interpreting(self._case.soc, tensors, self._number) as self._session:
+        with interpreting(self._case.soc, tensors, self._number) as self._session:
             try:
                 yield
             except AscendError as error:
