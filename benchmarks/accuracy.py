@@ -30,7 +30,7 @@ from corpus import matmul, quantised, undeclared
 from corpus.common import f64, optional_torch, spacing, store, to_torch
 
 from pytest_ascendop import AscendError
-from pytest_ascendop.functions import load_function
+from pytest_ascendop.functions.loading import load_function
 from pytest_ascendop.runner.prepare import default_reference
 from pytest_ascendop.verdict.judge import Judge
 from pytest_ascendop.verdict.oracle import Oracle

@@ -10,9 +10,9 @@ import torch
 from tabulate import tabulate
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pytest_ascendop.assess import assess
-from pytest_ascendop.calling import without_lists
+from pytest_ascendop.functions.calling import without_lists
 from pytest_ascendop.kernels.spec import KernelRun
+from pytest_ascendop.runner.assess import assess
 from pytest_ascendop.tensors.arrays import as_array
 from pytest_ascendop.verdict.judge import Judge
 from pytest_ascendop.verdict.oracle import Oracle

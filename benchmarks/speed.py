@@ -14,9 +14,9 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from pytest_ascendop import assert_correct, emulate, verify
-from pytest_ascendop.assess import assess
-from pytest_ascendop.functions import load_function
+from pytest_ascendop.functions.loading import load_function
 from pytest_ascendop.kernels.spec import KernelRun
+from pytest_ascendop.runner.assess import assess
 from pytest_ascendop.verdict.judge import Judge
 from pytest_ascendop.verdict.oracle import Oracle
 from pytest_ascendop.verdict.rules import Rule

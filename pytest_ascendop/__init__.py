@@ -6,7 +6,7 @@ The names in ``__all__`` and the ``strategies`` module are public. Every other m
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .api import assert_correct, emulate, from_format, to_format, verify

@@ -9,15 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .assess import assess
-from .calling import accepted_names, call, refuse_unused, without_lists
+from .checking.observed import Call, RuleSpec, asserted
 from .emulator.operator import operator_of
 from .emulator.socs import overflow_of
 from .emulator.tiling import parse_tiling
-from .functions import Function, load_function
+from .functions.calling import accepted_names, call, refuse_unused, without_lists
+from .functions.loading import Function, load_function
 from .kernels.spec import KernelRun, resolve_kernel
-from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, TensorSpec, Verdict
-from .observed import Call, RuleSpec, asserted
+from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, Stage, TensorSpec, Verdict
+from .runner.assess import assess
 from .runner.prepare import reference_named
 from .tensors.arrays import as_array, is_tensor
 from .tensors.dtypes import Array, as_dtype, dtype_of
@@ -116,7 +116,7 @@ def emulate(
     `dtype` is the output's, by default the operator's own. `seed` orders racing cores. What the vendor's
     operator would refuse raises AscendError, and an access out of bounds gives a RuntimeWarning.
     """
-    function = load_function(resolve_kernel("emulator", Case(op, op)).function, [Path.cwd()], "kernel")
+    function = load_function(resolve_kernel("emulator", Case(op, op)).function, [Path.cwd()], Stage.KERNEL)
     operator = operator_of(function)
     arrays = _arrays(inputs)
     attrs = attrs or {}
@@ -133,7 +133,7 @@ def emulate(
     output = output if dtype is None else replace(output, dtype=as_dtype(dtype).name)
     launch = Launch(specs, {output.name: output}, {}, soc, parse_tiling(tiling or {}), template, fault, seed)
     result: Array = call(function, {name: to_stored(x, specs[name]) for name, x in arrays.items()}, attrs, launch)
-    for finding in launch._trace.findings:
+    for finding in launch._log.findings:
         warnings.warn(finding.message, RuntimeWarning, stacklevel=2)
     return result
 

@@ -7,7 +7,7 @@ from corpus.common import BF16, F16, F32, optional_torch, to_torch
 from support import ROOT, operands
 
 from pytest_ascendop import verify
-from pytest_ascendop.functions import load_function
+from pytest_ascendop.functions.loading import load_function
 from pytest_ascendop.verdict.judge import Judge
 from pytest_ascendop.verdict.oracle import Oracle
 from pytest_ascendop.verdict.rules import Rule

@@ -68,14 +68,14 @@ def test_an_old_answer_fails_a_repeat(project):
 
 
 BREAKS_DIAGNOSIS = """
-import pytest_ascendop.assess
+import pytest_ascendop.runner.assess
 
 errors = [MemoryError(), ZeroDivisionError("division by zero")]
 
 def diagnose(*args, **kwargs):
     raise errors.pop(0)
 
-pytest_ascendop.assess.diagnose = diagnose
+pytest_ascendop.runner.assess.diagnose = diagnose
 """
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..calling import with_lists
+from ..functions.calling import with_lists
 from ..model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Json
 from ..tensors.dtypes import dtype_named
 from .expressions import names_used

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ..calling import with_lists
+from ..functions.calling import with_lists
 from ..model import AscendError, Case, Json, Role, TensorSpec
 from ..tensors.dtypes import dtype_named
 from ..tensors.layouts import check_c0, format_named, fractal_width, stored_shape

@@ -9,8 +9,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..calling import with_lists
-from ..functions import build_folder, find, may_be_project_file
+from ..functions.calling import with_lists
+from ..functions.locating import build_folder, find, may_be_project_file
 from ..model import Case, Json, TensorSpec
 from ..tensors.files import split_key
 from ..text import strict_json

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import list_name, without_lists
-from ..functions import Function
+from ..functions.calling import list_name, without_lists
+from ..functions.loading import Function
 from ..model import TensorSpec
 from ..tensors.arrays import is_tensor
 from ..tensors.dtypes import Array, dtype_of

@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..assess import assess
-from ..calling import defaults_of
 from ..emulator.socs import overflow_of
 from ..emulator.tiling import parse_tiling
-from ..functions import Function, user_code
+from ..functions.calling import defaults_of
+from ..functions.loading import Function, user_code
 from ..kernels.function import run_function
 from ..kernels.spec import Kernel, KernelRun, Request, on_chip
 from ..kernels.torch_kernel import run_torch
-from ..model import DEFAULT_SOC, AscendError, Case, Launch, Settings, TensorSpec, Verdict
-from ..observed import Call, RuleSpec, asserted, operator_name
+from ..model import DEFAULT_SOC, AscendError, Case, Launch, Settings, Stage, TensorSpec, Verdict
+from ..runner.assess import assess
 from ..runner.prepare import reference_named
 from ..tensors.arrays import as_array, is_tensor
 from ..tensors.dtypes import Array, dtype_of
@@ -28,6 +27,7 @@ from ..verdict.judge import Judge
 from ..verdict.oracle import Oracle
 from ..verdict.rules import parse_rule
 from .arguments import Arguments, spec_of, take_apart, tensors_among
+from .observed import Call, RuleSpec, asserted, operator_name
 from .pairing import Results, differs, paired, returned_values, snapshot, undo_within
 
 _NOTHING_NOTE = "the reference returns nothing and changes no argument, so the kernel only had to do the same"
@@ -60,11 +60,11 @@ def _try_reference(plain: Reference, subject: _Subject) -> tuple[Results, dict[s
     given = plain.arguments(subject.inputs)
     before = {name: snapshot(x) for name, x in given.items()}
     versions = {name: x._version for name, x in given.items() if is_tensor(x)}
-    with user_code("the reference", "reference"), np.errstate(all="ignore"):
+    with user_code("the reference", Stage.REFERENCE), np.errstate(all="ignore"):
         returned = subject.arguments.call(plain.function, given)
     values = returned_values(returned)
     named = dict(zip(_result_names(plain.function, len(values), given), values, strict=True))
-    arrays = {name: as_array(x, "the reference's result", "reference") for name, x in named.items()}
+    arrays = {name: as_array(x, "the reference's result", Stage.REFERENCE) for name, x in named.items()}
     written = tuple(
         name
         for name, x in given.items()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from ..tensors.arrays import as_array, as_tensor, is_tensor, octets_of
 from ..tensors.dtypes import Array
 from ..text.wording import counted
@@ -37,7 +37,7 @@ def returned_values(returned: Any) -> list[Any]:
 
 
 def differs(value: Any, array: Array) -> bool:
-    now = as_array(value, "a result", "output")
+    now = as_array(value, "a result", Stage.OUTPUT)
     return now.shape != array.shape or not np.array_equal(octets_of(now), octets_of(array))
 
 
@@ -50,7 +50,9 @@ def _shares_memory(value: Any, argument: Any) -> bool:
 def _in_order(returned: Any, results: Results) -> list[Any]:
     if isinstance(returned, Mapping) and results.keys is not None:
         if set(returned) != set(results.keys):
-            raise AscendError(f"the kernel returned {list(returned)}, and the reference {list(results.keys)}", "output")
+            raise AscendError(
+                f"the kernel returned {list(returned)}, and the reference {list(results.keys)}", Stage.OUTPUT
+            )
         returned = [returned[key] for key in results.keys]
     return returned_values(returned)
 
@@ -74,7 +76,7 @@ def paired(returned: Any, tensors: Mapping[str, Any], changed: list[str], result
             f"the kernel returned {counted(len(values), 'result')} and changed {', '.join(changed) or 'no argument'}, "
             f"but the reference returned {len(results.returned)} and changed "
             f"{', '.join(results.written) or 'no argument'}; if both are right, wrap one so that they agree",
-            "output",
+            Stage.OUTPUT,
         )
     return pairs | dict(zip(wanted, found, strict=True))
 
@@ -90,7 +92,7 @@ def _assign(target: Any, array: Array) -> None:
 
 
 def snapshot(value: Any) -> Array:
-    return as_array(value, "a result", "output").copy()
+    return as_array(value, "a result", Stage.OUTPUT).copy()
 
 
 def undo_within(value: Any, argument: Any, before: Array) -> None:

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from .. import __version__
 from ..model import AscendError
+from ..version import __version__
 
 # command: (module, help). Only the chosen command's module is imported.
 _COMMANDS = {

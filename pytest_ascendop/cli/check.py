@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..calling import accepted_names, list_name, refuse_unused, with_lists
 from ..cases.specs import in_place
 from ..cases.write import Mover
+from ..functions.calling import accepted_names, list_name, refuse_unused, with_lists
 from ..model import AscendError, Case, Settings, TensorSpec
 from ..runner.budget import check_budget
 from ..runner.prepare import default_reference, make_inputs, prepare_without_kernel, reference_named, require_torch

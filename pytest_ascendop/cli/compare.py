@@ -6,8 +6,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ..functions import locate
-from ..model import AscendError, Case
+from ..functions.locating import locate
+from ..model import AscendError, Case, Stage
 from ..tensors.dtypes import dtype_named
 from ..tensors.files import describes_itself
 from ..tensors.layouts import format_named
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     if shape is None and describes_itself(arguments.golden):
         shape = describe(replace(output, path=arguments.golden), "y", "output").shape
     elif shape is None and not describes_itself(arguments.output):
-        size = locate(arguments.golden, [Path.cwd()], "reference").stat().st_size
+        size = locate(arguments.golden, [Path.cwd()], Stage.REFERENCE).stat().st_size
         if not size or size % dtype_named(str(dtype)).itemsize or output.format != "ND":
             problem = f"{arguments.golden} has {size} bytes, which is no number of {dtype} elements"
             raise AscendError(problem if output.format == "ND" else f"--format {output.format} needs --shape")

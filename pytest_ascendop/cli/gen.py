@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..model import AscendError
-from ..replay import CASE_FILE, export_case
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
+from ..runner.replay_folder import CASE_FILE, export_case
 from ..text.wording import printable, slug
 from .output import add_force_flag, refuse_overwrite
 from .selection import CASE_HELP, require_valid, select

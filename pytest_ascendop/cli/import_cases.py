@@ -9,7 +9,7 @@ from pathlib import Path
 from ..cases.importers.cann_bench_task import is_task
 from ..cases.importers.convert import TTK_ONLY, Imported, import_file
 from ..cases.write import save_document
-from ..functions import bundled_operators
+from ..functions.locating import bundled_operators
 from ..model import AscendError
 from ..runner.import_task import import_task
 from ..text.wording import counted, printable

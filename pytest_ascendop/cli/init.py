@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..cases.discover import ROOT_MARKERS
 from ..cases.write import document_of
-from ..functions import BUNDLED, bundled_operators
+from ..functions.locating import BUNDLED, bundled_operators
 from ..model import AscendError, Json
 from ..text.schemas import schema_text
 from ..text.strict_json import readable

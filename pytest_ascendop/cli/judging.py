@@ -10,7 +10,7 @@ from pathlib import Path
 from ..cases.write import relocated, save_case
 from ..emulator.tiling import parse_tiling
 from ..emulator.tiling_files import read_tilings
-from ..model import DEFAULT_SOC, AscendError, Case, Json, Result, Settings
+from ..model import DEFAULT_SOC, AscendError, Case, Json, Result, Settings, Status
 from ..reports.csv_report import rule_text
 from ..runner.run import execute
 from ..text import strict_json
@@ -77,7 +77,7 @@ def judge_files(
     if arguments.save_case:
         refuse_overwrite(arguments.save_case, arguments.force)
     result = execute(case, Settings(), oracle).result
-    if result.status == "error":
+    if result.status is Status.ERROR:
         raise AscendError(result.message)
     if arguments.save_case:
         saved = replace(
@@ -85,7 +85,7 @@ def judge_files(
         )
         save_case(arguments.save_case, saved)
     if arguments.json:
-        print_json({"passed": result.status == "passed", **vars(result)})
+        print_json({"passed": result.status is Status.PASSED, **vars(result)})
     else:
         print(*filter(None, [preamble, *_result_lines(result)]), sep="\n")
-    return int(result.status != "passed")
+    return int(result.status is not Status.PASSED)

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from ..cases.discover import project_root
-from ..model import AscendError, Json
+from ..model import AscendError, Json, Status
 from ..reports.archive import archive_run
 from ..reports.document import STATUSES, report_text
 from ..reports.merge import environment_warnings, merge_reports
@@ -77,5 +77,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.archive:
         archive_run(project_root(Path.cwd()) / "reports/archive", report)
     return int(
-        bool(summary["failed"] or summary["error"] or not summary["passed"] or not run["complete"] or "problems" in run)
+        bool(
+            summary[Status.FAILED]
+            or summary[Status.ERROR]
+            or not summary[Status.PASSED]
+            or not run["complete"]
+            or "problems" in run
+        )
     )

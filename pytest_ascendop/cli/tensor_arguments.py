@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..functions import locate
-from ..model import AscendError, Role, Shape, TensorSpec
+from ..functions.locating import locate
+from ..model import AscendError, Role, Shape, Stage, TensorSpec
 from ..tensors.dtypes import dtype_named
 from ..tensors.files import describes_itself, open_described, split_key
 from ..tensors.layouts import format_named
@@ -71,7 +71,7 @@ def parse_tensor(text: str) -> TensorArgument:
     count = next((n for n in range(min(len(parts), 8), 0, -1) if exists(":".join(parts[:n]))), 1)
     argument = TensorArgument(name.strip() if is_named else None, ":".join(parts[:count]))
     try:
-        locate(split_key(argument.path)[0] or " ", [Path.cwd()], "inputs")
+        locate(split_key(argument.path)[0] or " ", [Path.cwd()], Stage.INPUTS)
         for field in filter(str.strip, parts[count:]):
             argument = _with_field(argument, field)
     except AscendError as error:
@@ -84,7 +84,7 @@ def describe(argument: TensorArgument, name: str, role: Role, shape: Shape | Non
     dtype = argument.dtype
     shape = shape if argument.shape is None else argument.shape
     if describes_itself(argument.path) and (dtype is None or shape is None):
-        with open_described(argument.path, name, [Path.cwd()], "inputs") as stored:
+        with open_described(argument.path, name, [Path.cwd()], Stage.INPUTS) as stored:
             dtype = dtype or stored.dtype.name
         if shape is None and argument.format in (None, "ND"):
             shape = (*stored.shape[:-2], *stored.shape[-2:][::-1]) if argument.transposed else stored.shape

@@ -13,7 +13,7 @@ from ..tensors.arrays import in_chunks
 from ..tensors.dtypes import Array, U
 from ..tensors.rounding import ulp, widen
 from ..verdict.comparison import Comparison, float_distance
-from ..verdict.outcome import Outcome
+from ..verdict.ruling import Ruling
 from .terms import Terms, take, terms_of
 
 OnBlock = Callable[[Array, Array], Array]
@@ -35,7 +35,7 @@ class Evidence:
     """One failing output as a matrix: its last axis across, and all the others down."""
 
     comparison: Comparison
-    outcome: Outcome
+    ruling: Ruling
     tiling: Mapping[str, int]
     memo: dict[Any, Any] = field(default_factory=dict)
 
@@ -44,7 +44,7 @@ class Evidence:
 
     @cached_property
     def actual(self) -> Array:
-        return self.matrix(self.comparison.values)
+        return self.matrix(self.comparison.wide_actual)
 
     @cached_property
     def expected(self) -> Array:
@@ -52,7 +52,7 @@ class Evidence:
 
     @cached_property
     def wrong(self) -> Array:
-        return self.matrix(self.outcome.wrong)
+        return self.matrix(self.ruling.wrong)
 
     @cached_property
     def terms(self) -> Terms | None:
@@ -68,11 +68,11 @@ class Evidence:
 
     def slack(self, rows: Array, columns: Array) -> Array:
         """What the rule allows besides the output's own rounding."""
-        band = self.outcome.band
+        band = self.ruling.band
         if band is None:
-            return take(self.matrix(self.outcome.tolerance), rows, columns)
+            return take(self.matrix(self.ruling.tolerance), rows, columns)
         limit = band.limit if band.linear_limit is None else band.linear_limit
-        return widen(take(self.matrix(limit), rows, columns)) * self.outcome.slack
+        return widen(take(self.matrix(limit), rows, columns)) * self.ruling.limit_factor
 
     def tolerance(self, predicted: Array, expected: Array, slack: Array, stretch: float = 1.0) -> Array:
         """The fault may have acted on a result that was already rounded, so both roundings count."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..functions import BUNDLED
+from ..functions.locating import BUNDLED
 from ..model import Finding
 from ..text.wording import relative
 from .boxes import Box, find_boxes

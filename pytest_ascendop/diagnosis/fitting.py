@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..model import Overflow
 from ..tensors.arrays import in_chunks, spread
 from ..tensors.dtypes import Array, DType, U
 from ..tensors.rounding import ulp, widen
-from ..verdict.comparison import Overflow, float_distance
+from ..verdict.comparison import float_distance
 
 _SAMPLE = 2048
 _SLACK_GAIN = 2

@@ -249,16 +249,16 @@ def _confirmed(editor: Editor, failure: Failure, candidates: list[Candidate]) ->
 
 def _failure(evidence: Evidence, wrong: Array) -> Failure:
     comparison = evidence.comparison
-    outcome = evidence.outcome
-    if outcome.band is not None:
-        slack = widen(outcome.band.limit) * outcome.slack
+    ruling = evidence.ruling
+    if ruling.band is not None:
+        slack = widen(ruling.band.limit) * ruling.limit_factor
     else:
         # An integer that is rounded from floats may be a step off.
         is_rounded = any(step.name in ("round", "floor", "trunc") for step in comparison.oracle.trace.steps)
-        slack = np.broadcast_to(0.5 * is_rounded, wrong.shape) + outcome.tolerance
-    is_drift = outcome.drift is not None
+        slack = np.broadcast_to(0.5 * is_rounded, wrong.shape) + ruling.tolerance
+    is_drift = ruling.drift is not None
     return Failure(
-        comparison.values, comparison.expected, wrong, slack, comparison.dtype, comparison.overflow, is_drift
+        comparison.wide_actual, comparison.expected, wrong, slack, comparison.dtype, comparison.overflow, is_drift
     )
 
 

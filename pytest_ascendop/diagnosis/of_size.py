@@ -177,7 +177,7 @@ def by_size(evidence: Evidence, box: Box) -> Sized | None:
     """The loss of precision that gives errors as large as those in `box`."""
     comparison = evidence.comparison
     terms = evidence.terms
-    if not comparison.dtype.is_float or evidence.outcome.band is None or box.area < 8:
+    if not comparison.dtype.is_float or evidence.ruling.band is None or box.area < 8:
         return None
     patch = _sample(evidence, box)
     if terms is not None and terms.batches is not None:
@@ -186,7 +186,7 @@ def by_size(evidence: Evidence, box: Box) -> Sized | None:
             Sized("truncated", "the errors follow those of rounding each batch toward zero") if is_truncated else None
         )
     # In units of each element's own scale, so that large elements do not speak for all.
-    limit = patch.of(evidence.matrix(evidence.outcome.band.limit))
+    limit = patch.of(evidence.matrix(evidence.ruling.band.limit))
     usable = patch.finite & (limit > 0)
     if not (usable & patch.wrong).any() or (terms is None and not _is_like_noise(patch, usable)):
         return None
@@ -202,7 +202,7 @@ def by_size(evidence: Evidence, box: Box) -> Sized | None:
 
     found = errors(patch.actual)
     fits = []
-    tolerance = patch.of(evidence.matrix(evidence.outcome.tolerance))
+    tolerance = patch.of(evidence.matrix(evidence.ruling.tolerance))
     for loss in _generic_losses(patch) if terms is None else _matmul_losses(patch, terms):
         stored = widen(comparison.rounded(loss.values))
         replayed = errors(stored)

@@ -42,7 +42,7 @@ def blanks(evidence: Evidence) -> list[Hypothesis]:
 def unchanged(evidence: Evidence) -> Iterator[tuple[str, Array]]:
     """Whole rows, or whole columns, of wrong values that are still those of an input."""
     comparison = evidence.comparison
-    wrong = evidence.outcome.wrong
+    wrong = evidence.ruling.wrong
     for name, given in comparison.oracle.inputs.items():
         if given.shape != wrong.shape or given.dtype != comparison.actual.dtype:
             continue
@@ -53,7 +53,7 @@ def unchanged(evidence: Evidence) -> Iterator[tuple[str, Array]]:
         elements = wrong if is_same[wrong].all() else wrong & (is_same.all(axis=-1, keepdims=True) | columns)
         # Where the whole output is an input, a step that was skipped says more.
         is_skip = name != comparison.name and not _is_solid_part(is_same, elements)
-        if np.unique(comparison.values[elements][:_DISTINCT_SAMPLE]).size >= _LEAST_DISTINCT and not is_skip:
+        if np.unique(comparison.wide_actual[elements][:_DISTINCT_SAMPLE]).size >= _LEAST_DISTINCT and not is_skip:
             yield f"still the values of the input {name}", elements
 
 
@@ -89,7 +89,7 @@ def truncated(patch: Patch) -> Iterator[Hypothesis]:
             (low <= actual) & (actual <= high) | (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         )
 
-    if dtype.is_float and evidence.outcome.band is not None and not evidence.is_batch_sum:
+    if dtype.is_float and evidence.ruling.band is not None and not evidence.is_batch_sum:
         yield Hypothesis("truncated", f"rounded toward zero to {dtype.name}, and not to nearest", misfit, 6)
 
 

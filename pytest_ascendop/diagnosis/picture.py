@@ -7,7 +7,7 @@ import numpy as np
 from ..model import Json
 from ..tensors.arrays import ceil_div, chunks, in_chunks
 from ..tensors.dtypes import Array
-from ..verdict.outcome import limit_shares
+from ..verdict.ruling import limit_shares
 from .evidence import Evidence
 
 _TEXT_CELLS = (6, 64)
@@ -37,7 +37,7 @@ def text_map(wrong: Array) -> list[str]:
 
 def heat_map(evidence: Evidence, tile: tuple[int, int] | None) -> Json:
     """Each cell's worst share of the limit, as a digit: 0 is at most 10**-4, 5 just past 1, and 9 over 10**4."""
-    shares = evidence.matrix(in_chunks(limit_shares, evidence.outcome.error, evidence.outcome.tolerance))
+    shares = evidence.matrix(in_chunks(limit_shares, evidence.ruling.error, evidence.ruling.tolerance))
 
     def decade(values: Array) -> Array:
         return np.clip(np.ceil(np.log10(values)), *_DECADES).astype(np.int64) - _DECADES[0]

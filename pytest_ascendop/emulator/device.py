@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..model import Launch, OperatorError, Shape, TensorSpec
+from ..model import Launch, OperatorError, Overflow, Shape, TensorSpec
 from ..tensors.arrays import ceil_div, ceil_to, spans
 from ..tensors.dtypes import Array, dtype_named, dtype_of
 from ..tensors.files import stored_bytes
@@ -49,7 +49,7 @@ class Device:
         self.memory = GlobalMemory(stored, self.result)
 
     def finish(self) -> Array:
-        self.launch._trace.findings.extend(self.memory.overruns())
+        self.launch._log.findings.extend(self.memory.overruns())
         return self.memory.output()
 
     def vector_tiles(self, size: int) -> Iterator[tuple[int, slice]]:
@@ -75,7 +75,7 @@ class Device:
         self.memory.window(replace(self.result, dtype="uint8"), 0, "writes", 0, (count,), (1,))[...] = 0
 
     def _convert(self, values: Array, mode: str) -> Array:
-        saturate = self.soc.overflow == "saturate"
+        saturate = self.soc.overflow is Overflow.SATURATE
         return cast(values, dtype_named(self.result.dtype), self.steps.round_mode(mode), saturate=saturate)
 
     def fixpipe(self, accumulator: Array) -> Array:

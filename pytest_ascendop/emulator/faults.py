@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import defaults_of
+from ..functions.calling import defaults_of
 from ..model import AscendError, TensorSpec
 from ..tensors.arrays import spans
 from ..tensors.dtypes import FLOAT16, Array

@@ -100,7 +100,7 @@ class Matmul:
         self.tiling, setup = plan(setup, left, right, bool(self._bias), {**device.launch.tiling, **(fixed or {})})
         if problems := api_violations(self.tiling, setup):
             raise OperatorError("; ".join(problems))
-        device.launch._trace.tiling = {key: x for key, x in self.tiling.items() if key not in (fixed or ())}
+        device.launch._log.tiling = {key: x for key, x in self.tiling.items() if key not in (fixed or ())}
 
         self._slices = self._steps.k_slices(self.tiling["singleCoreK"], self.tiling["baseK"])
         self._a = self._operand(left, "A")

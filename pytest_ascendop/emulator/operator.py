@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..functions import Function
+from ..functions.loading import Function
 from ..model import AscendError, Launch, TensorSpec
 from .faults import parse_fault
 

@@ -6,12 +6,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Literal
 
-from ..model import AscendError
+from ..model import AscendError, Overflow
 from ..text.wording import suggestion
-
-Overflow = Literal["ieee", "saturate", "either"]
 
 _FLOATS = ("float32", "float16", "bfloat16")
 
@@ -57,12 +54,14 @@ class Soc:
 
 
 def _split(name: str, family: str, cores: int) -> Soc:
-    return Soc(f"Ascend{name}", family, cores, 2 * cores, True, 131072, 524288, 196608, 1024, "ieee", _A2_MATMULS)
+    return Soc(
+        f"Ascend{name}", family, cores, 2 * cores, True, 131072, 524288, 196608, 1024, Overflow.IEEE, _A2_MATMULS
+    )
 
 
 def _first_generation(name: str, family: str, cores: int, vector_cores: int) -> Soc:
     buffers = (262144, 1048576, 262144)
-    return Soc(f"Ascend{name}", family, cores, vector_cores, False, *buffers, None, "saturate", _FIRST_MATMULS)
+    return Soc(f"Ascend{name}", family, cores, vector_cores, False, *buffers, None, Overflow.SATURATE, _FIRST_MATMULS)
 
 
 SOCS = {
@@ -75,7 +74,7 @@ SOCS = {
         _first_generation("310P1", "310P", 10, 8),
         _first_generation("310P3", "310P", 8, 7),
         *(
-            Soc(f"Ascend310B{n}", "310B", 1, 1, False, 131072, 1048576, 253952, 1024, "either", _310B_MATMULS)
+            Soc(f"Ascend310B{n}", "310B", 1, 1, False, 131072, 1048576, 253952, 1024, Overflow.EITHER, _310B_MATMULS)
             for n in (1, 2, 3, 4)
         ),
         _first_generation("910A", "910A", 32, 0),
@@ -88,10 +87,10 @@ _FAMILIES = {"A2": "910B3", "A3": "910_9391", "310P": "310P3", "310B": "310B1", 
 
 # The other chips that torch_npu knows. Judging a real kernel needs only the overflow mode.
 _UNMODELLED: Mapping[str, Overflow] = {
-    "Ascend910_9363": "ieee",
-    "Ascend950": "ieee",
-    **{f"Ascend310P{n}": "saturate" for n in (2, 4, 5, 7)},
-    **{f"Ascend910{model}": "saturate" for model in ("PremiumA", "ProA", "ProB")},
+    "Ascend910_9363": Overflow.IEEE,
+    "Ascend950": Overflow.IEEE,
+    **{f"Ascend310P{n}": Overflow.SATURATE for n in (2, 4, 5, 7)},
+    **{f"Ascend910{model}": Overflow.SATURATE for model in ("PremiumA", "ProA", "ProB")},
 }
 _BY_CAPITALS = {name.upper(): name for name in (*SOCS, *_UNMODELLED)}
 # The 950 has many models, such as 950PR_9599, and was first called 910_95.
@@ -105,6 +104,9 @@ def _listed_name(spec: str) -> str | None:
     return _BY_CAPITALS.get("ASCEND" + _FAMILIES.get(bare, bare))
 
 
+_CHOOSABLE = (Overflow.SATURATE.value, Overflow.IEEE.value)
+
+
 def is_known_soc(spec: str) -> bool:
     return _listed_name(spec) is not None
 
@@ -115,14 +117,12 @@ def overflow_of(spec: str) -> Overflow:
     listed = _listed_name(name)
     if listed is None:
         raise AscendError(f"unknown soc {name!r}; {suggestion(name, [*SOCS, *_UNMODELLED, *_FAMILIES])}")
-    if mode not in ("", "saturate", "ieee"):
-        raise AscendError(f"soc {spec!r}: unknown overflow mode; {suggestion(mode, ['saturate', 'ieee'])}")
+    if mode and mode not in _CHOOSABLE:
+        raise AscendError(f"soc {spec!r}: unknown overflow mode; {suggestion(mode, _CHOOSABLE)}")
     default = SOCS[listed].overflow if listed in SOCS else _UNMODELLED[listed]
-    if mode == "ieee" and default == "saturate":
+    if mode == Overflow.IEEE and default == Overflow.SATURATE:
         raise AscendError(f"soc {spec!r}: {SOCS.get(listed, listed)} can only saturate")
-    if not mode:
-        return default
-    return "ieee" if mode == "ieee" else "saturate"
+    return Overflow(mode) if mode else default
 
 
 @cache

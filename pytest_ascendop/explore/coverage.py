@@ -10,9 +10,10 @@ import numpy as np
 from ..cases.build import resize
 from ..cases.load import load_cases
 from ..emulator.operator import operator_of
-from ..functions import BUNDLED, bundled_operators, load_function
+from ..functions.loading import load_function
+from ..functions.locating import BUNDLED, bundled_operators
 from ..kernels.spec import KernelRun, resolve_kernel
-from ..model import AscendError, Case, Settings
+from ..model import AscendError, Case, Settings, Stage, Status
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..runner.run import launch_kernel
@@ -54,7 +55,7 @@ class Coverage:
 def faults_of(case: Case) -> Sequence[str]:
     if case.op not in bundled_operators():
         return ()
-    operator = operator_of(load_function(resolve_kernel("emulator", case).function, case.bases, "kernel"))
+    operator = operator_of(load_function(resolve_kernel("emulator", case).function, case.bases, Stage.KERNEL))
     return operator.faults if operator else ()
 
 
@@ -76,8 +77,8 @@ def _weaknesses(case: Case, judge: Judge) -> Iterator[str]:
         if judge.passes(name, zeros):
             yield f"an all-zero {name} would pass"
         # A middling element, made wrong by the size of a typical one.
-        spoiled = comparison.rounded(comparison.exact).reshape(-1)
-        target = comparison.target.reshape(-1)
+        spoiled = comparison.rounded(comparison.unwidened_expected).reshape(-1)
+        target = comparison.finite_expected.reshape(-1)
         place = np.argpartition(np.abs(target), target.size // 2)[target.size // 2 : target.size // 2 + 1]
         step = max(abs(float(target[place[0]])), float(np.median(np.abs(target)))) or rms(target) or 1.0
         step = step if comparison.dtype.is_float else max(step, 1.0)
@@ -107,7 +108,7 @@ def _caught(case: Case, judge: Judge, faults: Iterable[str]) -> list[str]:
     if fails(healthy := run(None)):
         raise AscendError(f"the healthy emulator fails its rule, {judge.rule}")
     if case.search:
-        return [x for x in faults if run_case(replace(case, fault=x), _SETTINGS).result.status == "failed"]
+        return [x for x in faults if run_case(replace(case, fault=x), _SETTINGS).result.status is Status.FAILED]
     return [fault for fault in faults if fails(run(fault), healthy)]
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ..model import Case, Settings
-from ..runner.run import Execution, execute
+from ..runner.run import CaseRun, execute
 
 
-def run_case(case: Case, settings: Settings) -> Execution:
+def run_case(case: Case, settings: Settings) -> CaseRun:
     if not case.search or case.problem or case.skip:
         return execute(case, settings)
     # Importing Hypothesis takes as long as a hundred small cases.

@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 from ..cases.build import resize
 from ..cases.load import where
 from ..cases.ranges import MAX_ELEMENTS, size_ranges
-from ..model import AscendError, Case, Settings
+from ..model import AscendError, Case, Settings, Stage, Status
 from ..runner.refusals import KERNEL_STAGES
-from ..runner.run import Execution, execute
+from ..runner.run import CaseRun, execute
 from ..strategies import data_specs, seeds, sizes
 from ..text.wording import counted
 from .variations import (
@@ -61,9 +61,9 @@ class _Search:
         self.settings = settings
         self.ranges = size_ranges(case.search)
         self.outcomes: dict[_Point, bool] = {}
-        self.first: Execution | None = None
+        self.first: CaseRun | None = None
         self.misfit: str | None = None
-        self.failure: tuple[_Point, Execution] | None = None
+        self.failure: tuple[_Point, CaseRun] | None = None
         self.examples = 0
         self.runs_left = _SHRINK_RUNS
         self.hangs_left = _HANGS
@@ -90,20 +90,20 @@ class _Search:
             return False
         # A drawn example that proves little says nothing against the kernel or the case.
         settings = replace(self.settings, diagnose=False, fails_weak=False)
-        execution = execute(replace(self.at(point), expect="pass"), settings)
-        result = execution.result
-        self.first = self.first or execution
+        case_run = execute(replace(self.at(point), expect="pass"), settings)
+        result = case_run.result
+        self.first = self.first or case_run
         if self.failure:
             self.runs_left = self.runs_left - 1
-            self.hangs_left = self.hangs_left - (result.stage == "timeout")
+            self.hangs_left = self.hangs_left - (result.stage == Stage.TIMEOUT)
             earlier = self.failure[1].result
             self.outcomes[point] = (result.status, result.stage) == (earlier.status, earlier.stage)
         else:
             self.examples += 1
-            self.outcomes[point] = result.status != "passed"
+            self.outcomes[point] = result.status is not Status.PASSED
         if self.outcomes[point] and (not self.failure or sum(point.sizes) <= sum(self.failure[0].sizes)):
-            self.failure = (point, execution)
-            if result.status == "error" and result.stage not in KERNEL_STAGES:
+            self.failure = (point, case_run)
+            if result.status is Status.ERROR and result.stage not in KERNEL_STAGES:
                 raise _Unrunnable
         return self.outcomes[point]
 
@@ -190,7 +190,7 @@ def first_examples(case: Case, count: int) -> list[Case]:
     return [hunt.at(point) for point in islice(fitting, count)]
 
 
-def search(case: Case, settings: Settings) -> Execution:
+def search(case: Case, settings: Settings) -> CaseRun:
     """The minimal failure, diagnosed, or else the first example."""
     started = time.perf_counter()
     hunt = _Search(case, settings)
@@ -202,19 +202,19 @@ def search(case: Case, settings: Settings) -> Execution:
             raise AscendError(f"none of the sizes that were tried fit the case: {hunt.misfit}")
     except AscendError as error:
         return execute(replace(case, problem=f"{where(case)}: search: {error}"), settings)
-    execution = hunt.first
+    case_run = hunt.first
     if point or case.expect != "pass" or settings.fails_weak:
-        execution = execute(replace(hunt.at(point) if point else hunt.first.case, expect=case.expect), settings)
-    if hunt.failure and case.expect == "pass" and execution.result.status == "passed":
-        execution = hunt.failure[1]
-        execution.result = replace(execution.result, notes=[*execution.result.notes, "it passed when run again"])
-    message = execution.result.message
+        case_run = execute(replace(hunt.at(point) if point else hunt.first.case, expect=case.expect), settings)
+    if hunt.failure and case.expect == "pass" and case_run.result.status is Status.PASSED:
+        case_run = hunt.failure[1]
+        case_run.result = replace(case_run.result, notes=[*case_run.result.notes, "it passed when run again"])
+    message = case_run.result.message
     if point:
-        dims = ", ".join(f"{name}={execution.case.dims[name]}" for name in hunt.ranges)
+        dims = ", ".join(f"{name}={case_run.case.dims[name]}" for name in hunt.ranges)
         message += (
-            f"\n  search: found after {counted(hunt.examples, 'example')}; shrunk to {dims}, seed {execution.case.seed}"
+            f"\n  search: found after {counted(hunt.examples, 'example')}; shrunk to {dims}, seed {case_run.case.seed}"
         )
     summary = {"examples": hunt.examples, "seed": settings.search_seed, "found": point is not None}
     duration = round(time.perf_counter() - started, 6)
-    execution.result = replace(execution.result, message=message, search=summary, duration=duration)
-    return execution
+    case_run.result = replace(case_run.result, message=message, search=summary, duration=duration)
+    return case_run

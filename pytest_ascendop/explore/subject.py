@@ -10,7 +10,7 @@ from ..emulator.matmul import plan
 from ..emulator.socs import soc_named
 from ..emulator.template import parse_template
 from ..emulator.tiling import Setup, Tiling
-from ..model import AscendError, Case, OperatorError, Settings
+from ..model import AscendError, Case, OperatorError, Settings, Status
 from ..runner.prepare import prepare
 from ..runner.refusals import KERNEL_STAGES
 from ..runner.run import execute
@@ -50,13 +50,15 @@ class Subject:
             raise AscendError(self.baseline.result.message)
 
     def passes(self, case: Case, *debug: str) -> bool:
-        return execute(case, replace(self.settings, diagnose=False, debug=frozenset(debug))).result.status == "passed"
+        return (
+            execute(case, replace(self.settings, diagnose=False, debug=frozenset(debug))).result.status is Status.PASSED
+        )
 
     @cached_property
     def cannot_vary(self) -> str | None:
         if isinstance(self.baseline.error, OperatorError):
             return "the operator refuses to run"
-        return "the kernel is right" if self.baseline.result.status == "passed" else why_data_is_fixed(self.case)
+        return "the kernel is right" if self.baseline.result.status is Status.PASSED else why_data_is_fixed(self.case)
 
     @cached_property
     def stand_in(self) -> Case:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..calling import list_name, with_lists
 from ..cases.ranges import size_ranges
 from ..cases.write import case_entry, document_of, relocated
+from ..functions.calling import list_name, with_lists
 from ..model import AscendError, Case, Json, TensorSpec
 from ..tensors.dtypes import dtype_named
 from .sizing import Sizes

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..assess import assess
 from ..emulator.tiling import api_violations
 from ..kernels.spec import KernelRun
-from ..model import AscendError, Case, DebugAssertion, OperatorError, Settings, TilingError
+from ..model import AscendError, Case, DebugAssertion, OperatorError, Settings, Status, TilingError
+from ..runner.assess import assess
 from ..runner.prepare import prepare
-from ..runner.run import Execution, execute
+from ..runner.run import CaseRun, execute
 from ..tensors.arrays import rms
 from ..tensors.rounding import widen
 from ..verdict.declare import Matmul
@@ -33,8 +33,8 @@ class Triage:
     conclusion: str
 
 
-def _first_line(execution: Execution) -> str:
-    return str(execution.error or execution.result.message).partition("\n")[0]
+def _first_line(case_run: CaseRun) -> str:
+    return str(case_run.error or case_run.result.message).partition("\n")[0]
 
 
 def _checked_run(subject: Subject) -> Step:
@@ -150,7 +150,9 @@ def _reference(subject: Subject) -> Step:
         verdict = assess(replace(judge, rule=Rule(), output_rules={}), KernelRun(golden), {})
         if not verdict.passed:
             cause = f"{verdict.findings[0].kind}: {verdict.findings[0].message}" if verdict.findings else ""
-            kernel = "the kernel is right" if subject.baseline.result.status == "passed" else "the kernel is wrong too"
+            kernel = (
+                "the kernel is right" if subject.baseline.result.status is Status.PASSED else "the kernel is wrong too"
+            )
             files = ", ".join(subject.original.reference["files"].values())
             return Step(
                 "culprit",
@@ -187,7 +189,7 @@ def _conclusion(subject: Subject, steps: Mapping[str, Step], passed: bool) -> st
         )
     if passed:
         return "The case passes."
-    if subject.baseline.result.status == "passed":
+    if subject.baseline.result.status is Status.PASSED:
         return (
             "The kernel and the golden file are both within the float limit; the rule is stricter than honest rounding."
         )
@@ -206,5 +208,5 @@ def triage(case: Case, settings: Settings) -> Triage:
     first = subject.baseline if subject.original is subject.case else execute(subject.original, settings)
     with np.errstate(all="ignore"):
         steps = {name: step(subject) for name, step in STEPS.items()}
-    passed = first.result.status == "passed" and all(step.state != "culprit" for step in steps.values())
+    passed = first.result.status is Status.PASSED and all(step.state != "culprit" for step in steps.values())
     return Triage(case.id, passed, first.result.message, steps, _conclusion(subject, steps, passed))

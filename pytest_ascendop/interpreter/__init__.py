@@ -9,7 +9,7 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from ..emulator.socs import soc_named
-from ..model import AscendError
+from ..model import AscendError, Stage
 
 if TYPE_CHECKING:
     from .session import Session
@@ -25,14 +25,14 @@ def require() -> None:
     try:
         version = metadata.version("triton-ascend")
     except metadata.PackageNotFoundError:
-        raise AscendError(f'device "triton" needs triton-ascend: {_INSTALL}', "device") from None
+        raise AscendError(f'device "triton" needs triton-ascend: {_INSTALL}', Stage.DEVICE) from None
     _require_tested("triton-ascend", version)
     try:
         importlib.import_module("torch")
         triton = importlib.import_module("triton")
         importlib.import_module("triton.runtime.interpreter")
     except Exception as error:
-        raise AscendError(f'device "triton" cannot import what it needs ({error}): {_INSTALL}', "device") from error
+        raise AscendError(f'device "triton" cannot import what it needs ({error}): {_INSTALL}', Stage.DEVICE) from error
     # Plain Triton installs over the same folder.
     _require_tested("the triton module", triton.__version__)
 
@@ -41,7 +41,7 @@ def _require_tested(what: str, version: str) -> None:
     if version not in TESTED_VERSIONS:
         tested = ", ".join(TESTED_VERSIONS)
         message = f'device "triton" is tested with triton-ascend {tested}, but {what} is {version}: {_INSTALL}'
-        raise AscendError(message, "device")
+        raise AscendError(message, Stage.DEVICE)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
 from ..emulator.socs import Soc
-from ..model import AscendError
+from ..model import AscendError, Stage
 from .patches import replace
 from .poison import empty_byte
 
@@ -21,7 +21,9 @@ _UNINITIALISED = ((torch, "empty"), (torch, "empty_like"), (torch, "empty_stride
 
 
 def _benchmark(*args: Any, **kwargs: Any) -> NoReturn:
-    raise AscendError("the Triton interpreter cannot time a kernel: give triton.autotune its configurations", "kernel")
+    raise AscendError(
+        "the Triton interpreter cannot time a kernel: give triton.autotune its configurations", Stage.KERNEL
+    )
 
 
 def _poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:

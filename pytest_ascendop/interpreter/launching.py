@@ -19,7 +19,7 @@ from triton.backends.ascend.compiler import NPUOptions
 from triton.runtime import Autotuner, JITFunction, TensorWrapper
 from triton.runtime.interpreter import InterpretedFunction
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from .builder import BUILDER
 from .extensions import tensor_of
 from .language import StaticAssertionError
@@ -78,7 +78,7 @@ def _refusal(function: Any, error: Exception) -> AscendError:
         if frame.f_code in KERNEL_CODE:
             place = f"{frame.f_code.co_filename}:{line}"
     reason = str(error) if isinstance(error, AscendError) else f"{type(error).__name__}: {error}"
-    return AscendError(f"{place}: the Triton interpreter cannot run {function.__name__}: {reason}", "kernel")
+    return AscendError(f"{place}: the Triton interpreter cannot run {function.__name__}: {reason}", Stage.KERNEL)
 
 
 def _launch(session: Session, kernel: Any, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> None:
@@ -100,7 +100,7 @@ def _tune(session: Session, tuner: Any, /, *args: Any, **kwargs: Any) -> None:
     finally:
         tuner.nargs = None
     if not configs:
-        raise AscendError(f"pruning leaves {tuner.base_fn.__name__} no autotuning configuration", "kernel")
+        raise AscendError(f"pruning leaves {tuner.base_fn.__name__} no autotuning configuration", Stage.KERNEL)
     session.configurations = max(session.configurations, len(configs))
     for skipped in range(len(configs)):
         config = configs[(session.configuration + skipped) % len(configs)]

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import AscendError, Finding
+from ..model import AscendError, Finding, Stage
 from ..tensors.dtypes import Array
 from .poison import MARKS
 from .regions import Region, region_of, span
@@ -166,7 +166,7 @@ class Memory:
             lanes = lanes & ~inside
             yield region, inside
         if lanes.any():
-            raise AscendError("a pointer made from an integer is in no tensor that the kernel was given", "kernel")
+            raise AscendError("a pointer made from an integer is in no tensor that the kernel was given", Stage.KERNEL)
 
     def _touch(self, access: str, region: Region, addresses: Array, width: int, changed: Callable[[], Array]) -> None:
         shadow = region.shadow

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..calling import outputs_of
-from ..model import AscendError, Case, Finding, Shape, TensorSpec
+from ..functions.calling import outputs_of
+from ..model import AscendError, Case, Finding, Shape, Stage, TensorSpec
 from ..tensors.arrays import as_array
 from ..tensors.dtypes import Array, dtype_of
 from ..tensors.guards import Placed, place
@@ -23,7 +23,7 @@ def place_inputs(
         try:
             placed[name] = place(to_stored(array, spec), spec.strides, spec.offset, margins=margins, variant=index)
         except AscendError as error:
-            raise AscendError(f"input {name}: {error}", "inputs") from None
+            raise AscendError(f"input {name}: {error}", Stage.INPUTS) from None
     return placed
 
 
@@ -46,9 +46,9 @@ def returned_arrays(returned: Any, case: Case, arguments: Mapping[str, Any]) -> 
     fresh = [name for name in case.outputs if name not in arguments]
     if not fresh:
         return {}
-    named = outputs_of(returned, list(case.outputs), arguments, "the kernel", "output")
+    named = outputs_of(returned, list(case.outputs), arguments, "the kernel", Stage.OUTPUT)
     # Copied, since a kernel may hand back the same buffer on its next run.
-    return {name: as_array(named[name], f"output {name}", "output").copy() for name in fresh}
+    return {name: as_array(named[name], f"output {name}", Stage.OUTPUT).copy() for name in fresh}
 
 
 def held_specs(case: Case) -> dict[str, TensorSpec]:

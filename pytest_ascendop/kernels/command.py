@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import refuse_unused
-from ..functions import build_folder, file_digest, find, locate, may_be_project_file
-from ..model import AscendError, Case, Finding
+from ..functions.calling import refuse_unused
+from ..functions.locating import build_folder, file_digest, find, locate, may_be_project_file
+from ..model import AscendError, Case, Finding, Stage
 from ..tensors.dtypes import Array
 from ..tensors.files import describes_itself, read_tensor, write_raw
 from ..tensors.guards import Placed
@@ -78,7 +78,7 @@ def _program(word: str, bases: Sequence[Path], path: str | None) -> str:
         return os.path.abspath(found)
     if "/" not in word and (on_path := shutil.which(word, path=path)):
         return os.path.abspath(on_path)
-    raise AscendError(f"no program {word!r} beside the case file, in the project root or on PATH", "load")
+    raise AscendError(f"no program {word!r} beside the case file, in the project root or on PATH", Stage.LOAD)
 
 
 def _argument(word: str, bases: Sequence[Path], options: Mapping[str, Any]) -> str:
@@ -89,7 +89,7 @@ def _argument(word: str, bases: Sequence[Path], options: Mapping[str, Any]) -> s
 
 def copy_extras(folder: Path, case: Case, options: Mapping[str, Any]) -> None:
     for name in (fill(path, values_of(case)) for path in options.get("copy", ())):
-        source = locate(name, case.bases, "inputs")
+        source = locate(name, case.bases, Stage.INPUTS)
         target = folder / (source.name if os.path.isabs(name) or ".." in Path(name).parts else name)
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
@@ -118,11 +118,11 @@ def _collect(folder: Path, case: Case, paths: Mapping[str, str], log: str) -> di
         if not (folder / paths[name]).is_file():
             others = sorted(path.name for path in (folder / "output").glob("*"))
             hint = f'; output/ holds {", ".join(others[:5])}, which "paths" can name' if others else ""
-            raise ProcessError(f"the command did not write {paths[name]}{hint}", "output", log)
+            raise ProcessError(f"the command did not write {paths[name]}{hint}", Stage.OUTPUT, log)
         try:
-            outputs[name] = read_tensor(paths[name], spec, [folder], "output")
+            outputs[name] = read_tensor(paths[name], spec, [folder], Stage.OUTPUT)
         except AscendError as error:
-            raise ProcessError(str(error).removesuffix("."), "output", log) from None
+            raise ProcessError(str(error).removesuffix("."), Stage.OUTPUT, log) from None
     return outputs
 
 
@@ -147,7 +147,7 @@ def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env
     with tempfile.TemporaryDirectory(prefix="ascendop-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         placed = _prepare(folder, request, paths)
-        log = run_process(words, folder, {**env, "PWD": name}, request.timeout, "kernel").replace(name, ".")
+        log = run_process(words, folder, {**env, "PWD": name}, request.timeout, Stage.KERNEL).replace(name, ".")
         outputs = _collect(folder, case, paths.outputs, log)
         findings = tuple(_trespasses(folder, case, placed, paths))
     digests = [file_digest(Path(word)) for word in words if os.path.isabs(word)]
@@ -161,7 +161,7 @@ def _physical_card(index: int, visible: str | None) -> str:
     cards = visible.replace(",", " ").split()
     if index >= len(cards):
         problem = f"there is no card {index}: cards count from 0 within {_VISIBLE_CARDS}, which is {visible!r}"
-        raise AscendError(f"--ascend-devices: {problem}", "device")
+        raise AscendError(f"--ascend-devices: {problem}", Stage.DEVICE)
     return cards[index]
 
 
@@ -188,9 +188,9 @@ def run_command(request: Request) -> KernelRun:
         words = [_program(program, bases, env.get("PATH")), *arguments]
         timeout = max(request.timeout, request.settings.timeout)
         shared = None if "build" in names_in(options) else folder
-        holding = built(key, shared, lambda: run_process(words, folder, env, timeout, "build"))
+        holding = built(key, shared, lambda: run_process(words, folder, env, timeout, Stage.BUILD))
     try:
         with holding:
             return _run(request, bases, values, env)
     except OSError as error:
-        raise AscendError(f"the command's working folder cannot be prepared: {error}", "inputs") from None
+        raise AscendError(f"the command's working folder cannot be prepared: {error}", Stage.INPUTS) from None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..calling import accepted_names, call, list_name, refuse_unused
-from ..functions import Function, load_function, user_code
-from ..model import AscendError, Case
+from ..functions.calling import accepted_names, call, list_name, refuse_unused
+from ..functions.loading import Function, load_function, user_code
+from ..model import AscendError, Case, Stage
 from ..tensors.guards import aligned_copy
 from ..tensors.layouts import stored_dtype, stored_shape, to_logical, to_stored
 from ..text.wording import shape_text
@@ -13,7 +13,7 @@ from .spec import KernelRun, Request
 
 
 def load_kernel(request: Request) -> Function:
-    function = load_function(request.kernel.function, request.case.bases, "load")
+    function = load_function(request.kernel.function, request.case.bases, Stage.LOAD)
     refuse_unused([*request.inputs, *request.case.attrs], accepted_names(function), request.reference_takes)
     return function
 
@@ -32,7 +32,7 @@ def _refuse_beyond_emulator(case: Case) -> None:
 
 def run_function(request: Request, function: Function) -> KernelRun:
     case = request.case
-    trace = request.launch._trace
+    log = request.launch._log
     is_emulator = request.kernel.kind == "emulator"
     placed = {} if is_emulator else place_inputs(request.inputs, case.inputs)
     buffers = {name: aligned_copy(x.buffer) for name, x in placed.items()}
@@ -42,7 +42,7 @@ def run_function(request: Request, function: Function) -> KernelRun:
         given = {name: to_stored(array, case.inputs[name]) for name, array in request.inputs.items()}
     else:
         given = {name: x.window.of(buffers[name]) for name, x in placed.items()}
-    with user_code("the kernel", "kernel"):
+    with user_code("the kernel", Stage.KERNEL):
         returned = returned_arrays(call(function, given, case.attrs, request.launch), case, given)
     outputs = {}
     misfits = {}
@@ -52,5 +52,5 @@ def run_function(request: Request, function: Function) -> KernelRun:
         if problem := misfit(array, stored_shape(spec), stored_dtype(spec).name, layout):
             misfits[name] = problem
         outputs[name] = array if problem else to_logical(array, spec)
-    findings = (*trace.findings, *trespasses(case, placed, buffers))
-    return KernelRun(outputs, misfits, findings, trace.tiling, is_ascend_c=is_emulator or bool(trace.tiling))
+    findings = (*log.findings, *trespasses(case, placed, buffers))
+    return KernelRun(outputs, misfits, findings, log.tiling, is_ascend_c=is_emulator or bool(log.tiling))

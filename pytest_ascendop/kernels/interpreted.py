@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..interpreter import interpreting
-from ..model import AscendError, Case, Finding
+from ..model import AscendError, Case, Finding, Stage
 from ..text.wording import relative
 from .spec import TRITON, Kernel, KernelRun
 
@@ -51,7 +51,7 @@ class Interpreted:
 
     def inspect(self, outputs: Mapping[str, Any]) -> None:
         if not self._session.launches:
-            raise AscendError(_NO_LAUNCH, "device")
+            raise AscendError(_NO_LAUNCH, Stage.DEVICE)
         self._findings = [_for_report(finding, self._case) for finding in self._session.findings(outputs)]
 
     def added_to(self, run: KernelRun) -> KernelRun:

@@ -18,7 +18,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from .in_process import prepare
 from .processes import Child, ProcessError, how_it_ended, take_log
 from .spec import KernelRun, Request
@@ -63,7 +63,7 @@ class _Helper:
     def _crash(self) -> ProcessError:
         self._child.end()
         return ProcessError(
-            f"the kernel's process {how_it_ended(self._child.process.returncode)}", "crash", take_log(self._log)
+            f"the kernel's process {how_it_ended(self._child.process.returncode)}", Stage.CRASH, take_log(self._log)
         )
 
     def _answer(self, timeout: float) -> Any:
@@ -72,7 +72,7 @@ class _Helper:
             if self._child.process.poll() is not None:
                 raise self._crash()
             if time.monotonic() > deadline:
-                raise ProcessError(f"the kernel timed out after {timeout:g} s", "timeout", take_log(self._log))
+                raise ProcessError(f"the kernel timed out after {timeout:g} s", Stage.TIMEOUT, take_log(self._log))
         return self._channel.recv()
 
     def run(self, request: Request) -> KernelRun | AscendError:
@@ -108,7 +108,7 @@ def run_isolated(request: Request) -> KernelRun:
         raise
     if isinstance(answer, AscendError):
         # An error on a device can poison its context for every later launch.
-        if request.kernel.kind == "torch" and answer.stage == "kernel":
+        if request.kernel.kind == "torch" and answer.stage == Stage.KERNEL:
             close_helper()
         raise answer
     return answer

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 
 _ACL_FORMAT_FRACTAL_NZ = 29
 
@@ -35,7 +35,7 @@ def as_nz(tensor: Any, name: str) -> Any:
     found = int(torch_npu.get_npu_format(cast))
     if found != _ACL_FORMAT_FRACTAL_NZ:
         problem = f"npu_format_cast gave format {found}; expected {_ACL_FORMAT_FRACTAL_NZ} (FRACTAL_NZ)"
-        raise AscendError(f"input {name} cannot be stored as NZ on this device: {problem}", "device")
+        raise AscendError(f"input {name} cannot be stored as NZ on this device: {problem}", Stage.DEVICE)
     return cast
 
 

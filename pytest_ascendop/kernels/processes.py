@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from ..text.files import decode
 
 _KEPT_BYTES = 1 << 20
@@ -22,7 +22,7 @@ _SHOWN_WIDTH = 200
 class ProcessError(AscendError):
     """Its message ends with the last of what the process printed, and `log` has more."""
 
-    def __init__(self, message: str, stage: str = "kernel", log: str = "") -> None:
+    def __init__(self, message: str, stage: Stage | str = Stage.KERNEL, log: str = "") -> None:
         lines = [line[:_SHOWN_WIDTH] for line in log.splitlines() if line.strip()]
         if len(lines) > _SHOWN_LINES:
             lines = [*lines[:3], "…", *lines[4 - _SHOWN_LINES :]]
@@ -71,14 +71,14 @@ def take_log(stream: IO[bytes]) -> str:
         return decode(raw, lenient=True)
 
 
-def run_process(words: Sequence[str], folder: Path, env: Mapping[str, str], timeout: float, stage: str) -> str:
+def run_process(words: Sequence[str], folder: Path, env: Mapping[str, str], timeout: float, stage: Stage) -> str:
     """Runs a program without a shell, and returns what it printed."""
-    what = f"the {'build' if stage == 'build' else 'command'} {Path(words[0]).name}"
+    what = f"the {'build' if stage is Stage.BUILD else 'command'} {Path(words[0]).name}"
     with tempfile.TemporaryFile() as log:
         try:
             child = Child(words, log, cwd=folder, env=env)
         except (OSError, ValueError) as error:
-            raise AscendError(f"{what} cannot be started: {getattr(error, 'strerror', error)}", "load") from None
+            raise AscendError(f"{what} cannot be started: {getattr(error, 'strerror', error)}", Stage.LOAD) from None
         try:
             code = child.process.wait(timeout)
         except subprocess.TimeoutExpired:
@@ -87,7 +87,9 @@ def run_process(words: Sequence[str], folder: Path, env: Mapping[str, str], time
             child.end()
         printed = take_log(log)
     if code is None:
-        raise ProcessError(f"{what} timed out after {timeout:g} s", "timeout" if stage == "kernel" else stage, printed)
+        raise ProcessError(
+            f"{what} timed out after {timeout:g} s", Stage.TIMEOUT if stage is Stage.KERNEL else stage, printed
+        )
     if code:
         raise ProcessError(f"{what} {how_it_ended(code)}", stage, printed)
     return printed

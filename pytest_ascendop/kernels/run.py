@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..calling import refuse_unused
+from ..functions.calling import refuse_unused
+from ..model import Stage
 from ..tensors.arrays import digest
 from ..tensors.files import read_tensor
 from .buffers import held_specs
@@ -16,7 +17,9 @@ def _read_files(request: Request) -> KernelRun:
     case = request.case
     files = request.kernel.options["files"]
     refuse_unused([*case.inputs, *case.attrs], (), request.reference_takes)
-    outputs = {name: read_tensor(files[name], spec, case.bases, "output") for name, spec in held_specs(case).items()}
+    outputs = {
+        name: read_tensor(files[name], spec, case.bases, Stage.OUTPUT) for name, spec in held_specs(case).items()
+    }
     return KernelRun(outputs, digest="+".join(map(digest, outputs.values())))
 
 

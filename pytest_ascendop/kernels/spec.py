@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..emulator.socs import is_known_soc
-from ..functions import BUNDLED, bundled_operators, file_digest, find, locate, split_spec
-from ..model import AscendError, Case, Finding, Json, Launch, Settings
+from ..functions.locating import BUNDLED, bundled_operators, file_digest, find, locate, split_spec
+from ..model import AscendError, Case, Finding, Json, Launch, Settings, Stage
 from ..tensors.dtypes import Array
 from ..text.schemas import validate
 from ..text.wording import relative, suggestion
@@ -108,10 +108,10 @@ def _emulator(op: str) -> Kernel:
 
 
 def _function(kind: str, spec: str, case: Case, options: Mapping[str, Any]) -> Kernel:
-    source, name = split_spec(spec, "case")
+    source, name = split_spec(spec, Stage.CASE)
     if not source.endswith(".py"):
         return Kernel(kind, spec, None, spec, options)
-    path = locate(source, case.bases, "case").absolute()
+    path = locate(source, case.bases, Stage.CASE).absolute()
     # By content, so that an unedited copy of ours is not taken for a real kernel.
     if name in bundled_operators() and file_digest(path) == file_digest(BUNDLED / "ops" / f"{name}.py"):
         return _emulator(name)

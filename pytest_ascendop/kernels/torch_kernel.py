@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import call, outputs_of
-from ..functions import Function, user_code
+from ..functions.calling import call, outputs_of
+from ..functions.loading import Function, user_code
 from ..interpreter import require
-from ..model import AscendError, TensorSpec
+from ..model import AscendError, Stage, TensorSpec
 from ..tensors.arrays import as_array
 from ..tensors.dtypes import Array, dtype_of
 from ..tensors.guards import Placed, aligned_copy
@@ -30,7 +30,9 @@ def _require(package: str, device: str) -> Any:
     try:
         return importlib.import_module(package)
     except (ImportError, OSError, RuntimeError) as error:
-        raise AscendError(f"device {device!r} needs {package}, which cannot be imported: {error}", "device") from None
+        raise AscendError(
+            f"device {device!r} needs {package}, which cannot be imported: {error}", Stage.DEVICE
+        ) from None
 
 
 def open_device(request: Request) -> Any:
@@ -51,7 +53,9 @@ def open_device(request: Request) -> Any:
             getattr(torch, kind).set_device(device)
         torch.empty(1, device=device)
     except Exception as error:  # Each backend has its own way of saying that it is absent.
-        raise AscendError(f"device {name!r} is not available: {str(error).partition(chr(10))[0]}", "device") from None
+        raise AscendError(
+            f"device {name!r} is not available: {str(error).partition(chr(10))[0]}", Stage.DEVICE
+        ) from None
     return device
 
 
@@ -81,7 +85,7 @@ def _on_device(torch: Any, placed: Placed, spec: TensorSpec, device: Any) -> _On
 
 
 def _buffer_after(held: _OnDevice, placed: Placed, name: str) -> Array:
-    array = as_array(held.memory, f"input {name}", "output")
+    array = as_array(held.memory, f"input {name}", Stage.OUTPUT)
     if held.is_guarded:
         return array
     buffer = placed.buffer.copy()
@@ -95,18 +99,18 @@ def _misfit(array: Array, spec: TensorSpec) -> str | None:
 
 
 def _call(request: Request, function: Function, torch: Any, tensors: Mapping[str, Any]) -> Any:
-    with user_code("the kernel", "kernel"), poisoned_allocations(torch):
+    with user_code("the kernel", Stage.KERNEL), poisoned_allocations(torch):
         return call(function, tensors, request.case.attrs, request.launch)
 
 
 def _run(request: Request, torch: Any, device: Any, invoke: Callable[[Mapping[str, Any]], Any]) -> KernelRun:
     case = request.case
     placed = place_inputs(request.inputs, {name: _unformatted(spec) for name, spec in case.inputs.items()})
-    with user_code(f"moving the inputs to {device}", "device"):
+    with user_code(f"moving the inputs to {device}", Stage.DEVICE):
         held = {name: _on_device(torch, x, case.inputs[name], device) for name, x in placed.items()}
     tensors = {name: x.argument for name, x in held.items()}
     result = invoke(tensors)
-    with user_code("the kernel", "kernel"):
+    with user_code("the kernel", Stage.KERNEL):
         # Launches are asynchronous: a device's error surfaces here, and belongs to this case.
         if device.type != "cpu":
             getattr(torch, device.type).synchronize()
@@ -136,7 +140,7 @@ def _run_interpreted(
             result = _call(request, function, torch, tensors)
             outputs = {name: tensors[name] for name in case.outputs if name in tensors}
             if len(outputs) < len(case.outputs):
-                named = outputs_of(result, list(case.outputs), tensors, "the kernel", "output")
+                named = outputs_of(result, list(case.outputs), tensors, "the kernel", Stage.OUTPUT)
                 outputs = {**named, **(originals or {}), **outputs}
             configuration.inspect({name: x for name, x in outputs.items() if torch.is_tensor(x)})
         return result
@@ -153,12 +157,12 @@ def run_torch(request: Request, function: Function, originals: Mapping[str, Any]
     if device.type != "npu":
         return _run(request, torch, device, partial(_call, request, function, torch))
     with contextlib.ExitStack() as settings:
-        with user_code(f"setting up {device}", "device"):
+        with user_code(f"setting up {device}", Stage.DEVICE):
             chip = chip_of(torch)
             if any(spec.format == "NZ" for spec in request.case.inputs.values()):
                 settings.enter_context(internal_formats_allowed())
         launch = replace(request.launch, soc=on_chip(request.case, chip).soc)
         run = _run(request, torch, device, partial(_call, replace(request, launch=launch), function, torch))
     # Read afterwards, since a kernel may set the switches itself.
-    with user_code("reading the HF32 switches", "device"):
+    with user_code("reading the HF32 switches", Stage.DEVICE):
         return replace(run, chip=chip, hf32=hf32_in_use(torch))

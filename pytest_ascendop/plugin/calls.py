@@ -5,11 +5,9 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass, field, replace
 
-from ..model import Result, Status
+from ..model import FAILING, Result, Stage, Status
 from ..reports.document import call_id, figure
 from ..text.wording import counted
-
-_FAILING = ("failed", "error")
 
 
 def _is_hypothesis_example() -> bool:
@@ -23,13 +21,15 @@ def _limit_used(result: Result) -> float:
 
 def _excused(result: Result, ending: Status, why: str) -> Result:
     """A failure that the test survived was expected by it. One under xfail verified nothing."""
-    if result.status not in _FAILING or ending in _FAILING:
+    if result.status not in FAILING or ending in FAILING:
         return result
-    if ending == "skipped":
-        return replace(result, status="skipped", message=f"{why}\n{result.message}")
-    if result.status == "failed":
-        return replace(result, status="passed", expect="mismatch", message=f"mismatch, as expected: {result.message}")
-    return replace(result, status="passed", expect={"error": ""}, message=f"error, as expected: {result.message}")
+    if ending is Status.SKIPPED:
+        return replace(result, status=Status.SKIPPED, message=f"{why}\n{result.message}")
+    if result.status is Status.FAILED:
+        return replace(
+            result, status=Status.PASSED, expect="mismatch", message=f"mismatch, as expected: {result.message}"
+        )
+    return replace(result, status=Status.PASSED, expect={"error": ""}, message=f"error, as expected: {result.message}")
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Calls:
 
     id: str
     name: str
-    ending: Status = "passed"
+    ending: Status = Status.PASSED
     why: str = ""
     _results: list[Result] = field(default_factory=list)
     _examples: int = 0
@@ -54,28 +54,28 @@ class Calls:
             self._results.append(result)
             return
         self._examples += 1
-        if result.status in _FAILING:
+        if result.status in FAILING:
             self._last_failure = result
         else:
             self._closest_pass = max(self._closest_pass or result, result, key=_limit_used)
 
     def end(self, ending: Status, why: str) -> None:
         """The first error stands, whatever later phases or subtests do."""
-        if self.ending != "error":
+        if self.ending is not Status.ERROR:
             self.ending = ending
             self.why = why
 
     def _example(self) -> list[Result]:
         kept = [self._closest_pass, self._last_failure]
-        chosen = next(filter(None, kept if self.ending == "passed" else reversed(kept)), None)
+        chosen = next(filter(None, kept if self.ending is Status.PASSED else reversed(kept)), None)
         return (
             [replace(chosen, note=f"stands for {counted(self._examples, 'call')} under Hypothesis")] if chosen else []
         )
 
     def rows(self, rerun: str) -> list[Result]:
         results = [*self._results, *self._example()]
-        if self.ending != "passed" and not any(result.status in _FAILING for result in results):
-            stage = "pytest" if self.ending == "error" else None
+        if self.ending is not Status.PASSED and not any(result.status in FAILING for result in results):
+            stage = Stage.PYTEST if self.ending is Status.ERROR else None
             op = results[-1].op if results else ""
             results.append(Result("", "", op, self.ending, stage=stage, message=self.why))
         rows = [
@@ -84,4 +84,4 @@ class Calls:
             )
             for number, x in enumerate(results, 1)
         ]
-        return [row if row.status == "passed" else replace(row, rerun=rerun) for row in rows]
+        return [row if row.status is Status.PASSED else replace(row, rerun=rerun) for row in rows]

@@ -12,7 +12,7 @@ import pytest
 
 from ..cases.discover import case_files, is_case_file
 from ..cases.load import load_cases, refuse_duplicates
-from ..functions import BUNDLED, file_digest
+from ..functions.locating import BUNDLED, file_digest
 from ..kernels.building import build_key
 from ..model import Case, Json, unstarted
 from ..reports.environment import environment

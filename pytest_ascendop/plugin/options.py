@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import pytest
 
-from ..functions import bundled_operators
+from ..functions.locating import bundled_operators
 from ..model import AscendError, Settings
 from ..runner.budget import parse_size
 from ..runner.prepare import parse_kernel_option

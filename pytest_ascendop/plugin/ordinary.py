@@ -7,7 +7,8 @@ from collections.abc import Generator
 
 import pytest
 
-from ..observed import Observer, observing
+from ..checking.observed import Observer, observing
+from ..model import Status
 from ..text.strict_json import plain
 from .calls import Calls
 from .items import CaseItem, test_id, test_name
@@ -59,9 +60,9 @@ class Ordinary:
             return report
         calls = self._calls(item)
         if report.failed:
-            calls.end("error", f"{_error_text(report)}\n  rerun: {rerun_command(item)}")
+            calls.end(Status.ERROR, f"{_error_text(report)}\n  rerun: {rerun_command(item)}")
         elif report.skipped:
-            calls.end("skipped", report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail")
+            calls.end(Status.SKIPPED, report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail")
         if report.when == "teardown":
             del item.stash[_CALLS]
             if rows := calls.rows(rerun_command(item)):

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from ..model import AscendError, Json, Result
+from ..model import AscendError, Json, Result, Stage, Status
 from ..reports.archive import archive_run
 from ..reports.diff import diff_reports, has_regression, is_incomplete, regressions
 from ..reports.diff_views import diff_text
@@ -108,7 +108,7 @@ class Recording:
         if nodeid in self._planned:
             return self._planned[nodeid]
         test, name, rerun = self._plan.get("tests", {}).get(nodeid, (nodeid, nodeid.rpartition("::")[2], None))
-        row: Json = plain(Result(test, name, self._baseline_ops.get(test, name), "not_run", rerun=rerun))
+        row: Json = plain(Result(test, name, self._baseline_ops.get(test, name), Status.NOT_RUN, rerun=rerun))
         return row
 
     def _record_calls(self, rows: list[Json], is_check: bool) -> None:
@@ -122,8 +122,8 @@ class Recording:
 
     def _record_crash(self, nodeid: str, message: str) -> None:
         assert self._recorder is not None
-        row = {**self._unstarted(nodeid), "status": "error", "stage": "crash", "message": message}
-        self._recorder.record(row["id"], "error", one_line(row))
+        row = {**self._unstarted(nodeid), "status": Status.ERROR, "stage": Stage.CRASH, "message": message}
+        self._recorder.record(row["id"], Status.ERROR, one_line(row))
         self._crashed.add(nodeid)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
@@ -190,7 +190,7 @@ class Recording:
         folder = self._options.report / FAILURES
         if folder.is_dir() and not any(path.is_relative_to(self._options.report) for path in self._collection.named):
             for name in {path.name for path in folder.iterdir()} & {
-                slug(x["id"]) for x in results if x["status"] == "passed"
+                slug(x["id"]) for x in results if x["status"] == Status.PASSED
             }:
                 shutil.rmtree(folder / name, ignore_errors=True)
 
@@ -241,7 +241,7 @@ class Recording:
             pytest.ExitCode.NO_TESTS_COLLECTED,
         )
         lost_plan = not self._plan and exitstatus != pytest.ExitCode.NO_TESTS_COLLECTED
-        has_rest = summary["not_run"] or self._unfinished
+        has_rest = summary[Status.NOT_RUN] or self._unfinished
         report["run"]["complete"] = ended_well and not (has_rest or self._was_interrupted or lost_plan)
         self._check_kernels(results)
         if self._problems:
@@ -250,11 +250,14 @@ class Recording:
         self._prune_failures(results)
         has_regressed = self._compare(report)
         self._save(self._recorder, report)
-        has_failed = has_regressed or bool(self._problems or summary["failed"] or summary["error"])
+        has_failed = has_regressed or bool(self._problems or summary[Status.FAILED] or summary[Status.ERROR])
         self._lines += [(problem, True) for problem in dict.fromkeys(self._problems)]
         if session.exitstatus == pytest.ExitCode.OK and has_failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        elif session.exitstatus == pytest.ExitCode.OK and summary["total"] == summary["skipped"] + summary["not_run"]:
+        elif (
+            session.exitstatus == pytest.ExitCode.OK
+            and summary["total"] == summary[Status.SKIPPED] + summary[Status.NOT_RUN]
+        ):
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
         elif session.exitstatus == pytest.ExitCode.OK and not report["run"]["complete"]:
             session.exitstatus = pytest.ExitCode.INTERRUPTED

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from ..functions import BUNDLED
+from ..functions.locating import BUNDLED
 from ..text.wording import relative
 from . import ini_name, writes_report
 from .items import BUNDLED_PREFIX, CaseItem, test_id

@@ -11,9 +11,9 @@ import pytest
 
 from ..cases.write import relocated, save_case
 from ..explore.run import run_case
-from ..model import AscendError, Case, Result, unstarted
-from ..replay import CASE_FILE, save_failure
-from ..runner.run import Execution
+from ..model import FAILING, AscendError, Case, Result, Stage, Status, unstarted
+from ..runner.replay_folder import CASE_FILE, save_failure
+from ..runner.run import CaseRun
 from ..text.strict_json import plain
 from ..text.wording import relative, slug
 from .collection import Collection
@@ -46,17 +46,17 @@ class Running:
         save_case(path, found)
         return f"  saved: {relative(path, self._config.invocation_params.dir)}; add it to your cases"
 
-    def _save_failure(self, execution: Execution) -> str:
-        folder = self._options.report / FAILURES / slug(execution.case.id)
+    def _save_failure(self, case_run: CaseRun) -> str:
+        folder = self._options.report / FAILURES / slug(case_run.case.id)
         self._folders -= 1
-        self._space -= save_failure(folder, execution, self._space)
+        self._space -= save_failure(folder, case_run, self._space)
         path = relative(folder / CASE_FILE, self._config.invocation_params.dir)
         return f"  replay: pytest --ascend-cases {shlex.quote(path)}"
 
-    def _keep(self, execution: Execution) -> list[str]:
+    def _keep(self, case_run: CaseRun) -> list[str]:
         """Saves what replays the failure. The paths stay out of the result, which must not depend on them."""
-        case = execution.case
-        result = execution.result
+        case = case_run.case
+        result = case_run.result
         is_replay = case.source is not None and case.source.is_relative_to(self._options.report)
         # A weak pass has no wrong output to keep.
         if not result.inputs or case.expect != "pass" or is_replay or result.weak:
@@ -64,28 +64,28 @@ class Running:
         try:
             if result.search:
                 return [self._save_found(case)]
-            return [self._save_failure(execution)] if self._options.keep and self._folders else []
+            return [self._save_failure(case_run)] if self._options.keep and self._folders else []
         except (OSError, AscendError, MemoryError) as error:
             return [f"  the failing case could not be saved: {error}"]
 
     def _outcome(self, item: CaseItem) -> tuple[Result, list[str]]:
         """Apart from `_run`, so that no traceback keeps the case's tensors alive."""
-        execution = run_case(item.case, self._options.settings)
-        result = execution.result
-        if execution.log and result.status != "error":
-            item.add_report_section("call", "kernel output", execution.log)
-        if result.status not in ("failed", "error"):
+        case_run = run_case(item.case, self._options.settings)
+        result = case_run.result
+        if case_run.log and result.status is not Status.ERROR:
+            item.add_report_section("call", "kernel output", case_run.log)
+        if result.status not in FAILING:
             return result, []
         if not item.case.problem:
             result = replace(result, message=f"{result.message}\n  rerun: {rerun_command(item)}")
-        return result, self._keep(execution)
+        return result, self._keep(case_run)
 
     def _run(self, item: CaseItem) -> None:
         result, paths = self._outcome(item)
         item.stash[_RESULT] = result
-        if result.status == "skipped":
+        if result.status is Status.SKIPPED:
             raise pytest.skip.Exception(result.message, _use_item_location=True)
-        if result.status != "passed":
+        if result.status is not Status.PASSED:
             raise CaseFailed("\n".join([result.message, *paths]).encode(errors="backslashreplace").decode())
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -100,18 +100,18 @@ class Running:
         result = item.stash.get(_RESULT, None)
         if result is not None:
             del item.stash[_RESULT]
-            if result.status in ("failed", "error") and hasattr(report, "wasxfail"):
+            if result.status in FAILING and hasattr(report, "wasxfail"):
                 del report.wasxfail
                 report.outcome = "failed"
                 report.sections.append(("xfail", _NO_XFAIL))
         elif report.skipped:
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
-            result = unstarted(item.case, "skipped", reason)
+            result = unstarted(item.case, Status.SKIPPED, reason)
         elif report.failed:
-            result = replace(unstarted(item.case, "error", report.longreprtext[-2000:]), stage="pytest")
+            result = replace(unstarted(item.case, Status.ERROR, report.longreprtext[-2000:]), stage=Stage.PYTEST)
         if result is not None:
-            if result.status != "passed":
+            if result.status is not Status.PASSED:
                 result = replace(result, rerun=rerun_command(item))
             line = json.dumps(plain(result), allow_nan=False)
-            report.ascend_result = [result.id.encode("unicode_escape").decode(), result.status, line]  # type: ignore[attr-defined]
+            report.ascend_result = [result.id.encode("unicode_escape").decode(), result.status.value, line]  # type: ignore[attr-defined]
         return report

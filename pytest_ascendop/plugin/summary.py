@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model import Json
+from ..model import Json, Status
 from ..reports.document import STATUSES, greatest, summarise
 from ..text.wording import counted, printable
 
@@ -21,7 +21,7 @@ def _status_count(status: str, results: list[Json]) -> str:
 def _operator_line(op: str, results: list[Json]) -> tuple[str, bool]:
     counts = summarise(result["status"] for result in results)
     parts = [", ".join(_status_count(status, results) for status in STATUSES if counts[status])]
-    right = (x for x in results if x["status"] == "passed" and x["expect"] == "pass")
+    right = (x for x in results if x["status"] == Status.PASSED and x["expect"] == "pass")
     if (used := greatest(right, "limit_used")) is not None:
         parts.append(f"passes used up to {used:.0%} of their limit")
     kernels = [result["kernel"] for result in results if result["kernel"]]
@@ -34,7 +34,9 @@ def _operator_line(op: str, results: list[Json]) -> tuple[str, bool]:
     if interpreted := sum("interpreter" in x for x in kernels):
         ran = "ran" if interpreted == len(kernels) else f"{interpreted} ran"
         parts.append(f"{ran} on Triton's INTERPRETER, not on an NPU")
-    return printable(f"{op or 'unreadable files'}: {'; '.join(parts)}"), bool(counts["failed"] or counts["error"])
+    return printable(f"{op or 'unreadable files'}: {'; '.join(parts)}"), bool(
+        counts[Status.FAILED] or counts[Status.ERROR]
+    )
 
 
 def summary_lines(report: Json) -> Iterator[tuple[str, bool]]:
@@ -44,7 +46,7 @@ def summary_lines(report: Json) -> Iterator[tuple[str, bool]]:
         by_op.setdefault(result["op"], []).append(result)
     yield from (_operator_line(op, results) for op, results in by_op.items())
     noted: dict[str, list[str]] = {}
-    for result in (x for x in report["results"] if x["status"] == "passed" and x["expect"] == "pass"):
+    for result in (x for x in report["results"] if x["status"] == Status.PASSED and x["expect"] == "pass"):
         for note in result["notes"]:
             noted.setdefault(note, []).append(result["id"])
     # A pass that float_limit disputes matters most.
@@ -55,7 +57,7 @@ def summary_lines(report: Json) -> Iterator[tuple[str, bool]]:
         yield f"… and {counted(len(ordered) - _NOTES_SHOWN, 'more note')} in the report", False
     summary = report["summary"]
     if not report["run"]["complete"]:
-        rest = f": {counted(summary['not_run'], 'case')} not run" if summary["not_run"] else ""
+        rest = f": {counted(summary['not_run'], 'case')} not run" if summary[Status.NOT_RUN] else ""
         yield f"the run is incomplete{rest}", True
-    elif summary["total"] == summary["skipped"]:
+    elif summary["total"] == summary[Status.SKIPPED]:
         yield "no case ran, so nothing was verified", True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..model import Json
+from ..model import FAILING, Json, Status
 from .csv_report import rule_text
 from .document import figure, kernel_kind, without_call_number
 from .environment import ENVIRONMENT_KEYS
@@ -25,8 +25,7 @@ HEADINGS = {
     "changed": "Changed rule, kernel or environment",
 }
 REGRESSIONS = ("newly_failing", "less_accurate", "no_longer_run")
-_RAN = ("passed", "failed", "error")
-_FAILING = ("failed", "error")
+_RAN = (Status.PASSED, Status.FAILED, Status.ERROR)
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def is_incomplete(changes: list[Change]) -> bool:
 
 
 def added_failures(changes: list[Change]) -> int:
-    return sum(change.kind == "added" and change.detail in _FAILING for change in changes)
+    return sum(change.kind == "added" and change.detail in FAILING for change in changes)
 
 
 def _what_differs(old: Json, new: Json) -> str | None:
@@ -71,7 +70,7 @@ def _what_differs(old: Json, new: Json) -> str | None:
     before, after = (
         {x["name"]: (x["shape"], x["dtype"], x["digest"]) for x in result["inputs"]} for result in (old, new)
     )
-    reached_inputs = all(result["inputs"] or result["status"] != "error" for result in (old, new))
+    reached_inputs = all(result["inputs"] or result["status"] != Status.ERROR for result in (old, new))
     if reached_inputs and before != after:
         names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
         return f"the inputs changed: {', '.join(names)}"
@@ -121,15 +120,16 @@ def compare_results(old: Json | None, new: Json | None, factor: float) -> Iterat
         yield "no_longer_run", "absent" if new is None else " ".join((new["status"], new["message"])).strip()
         return
     headline = new["message"].partition("\n")[0]
-    if new["status"] in _FAILING:
-        yield "still_failing" if old["status"] in _FAILING else "newly_failing", headline
+    if new["status"] in FAILING:
+        yield "still_failing" if old["status"] in FAILING else "newly_failing", headline
     reason = _what_differs(old, new)
     if reason:
         yield "incomparable", f"{reason} ({old['status']} → {new['status']})"
-    elif new["status"] == "passed" and old["status"] in _FAILING:
+    elif new["status"] == Status.PASSED and old["status"] in FAILING:
         yield "fixed", f"was: {old['message'].partition(chr(10))[0]}"
     elif (
-        new["status"] == old["status"] == "passed" and new.get("expect", "pass") == old.get("expect", "pass") == "pass"
+        new["status"] == old["status"] == Status.PASSED
+        and new.get("expect", "pass") == old.get("expect", "pass") == "pass"
     ):
         yield from _accuracy(old, new, factor)
     before = _settings(old)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..model import Json
+from ..model import FAILING, Json, Status
 from .diff import HEADINGS, Change, has_regression
 from .diff_views import verdict_text
 from .merge import without_other_shards
@@ -18,7 +18,7 @@ def _tone(changes: list[Change], new: Json) -> str:
     if has_regression(changes):
         return "bad"
     summary = new["summary"]
-    return "warn" if summary["failed"] or summary["error"] or not summary["passed"] else "good"
+    return "warn" if summary[Status.FAILED] or summary[Status.ERROR] or not summary[Status.PASSED] else "good"
 
 
 def diff_html(changes: list[Change], old: Json, new: Json, paths: tuple[str, str]) -> str:
@@ -33,7 +33,7 @@ def diff_html(changes: list[Change], old: Json, new: Json, paths: tuple[str, str
         "failures": [
             [result["id"], {"message": result["message"], "rerun": result.get("rerun")}]
             for result in new["results"]
-            if result["id"] in changed and result["status"] in ("failed", "error")
+            if result["id"] in changed and result["status"] in FAILING
         ],
     }
     return page("Changes between two runs", web_source("diff.html"), data, "diff.js")

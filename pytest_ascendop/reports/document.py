@@ -7,13 +7,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 from ..model import Json, Status
 from ..text.strict_json import one_line
 
 VERSION = 1
-STATUSES: tuple[str, ...] = get_args(Status)
+STATUSES: tuple[str, ...] = tuple(status.value for status in Status)
 
 
 def call_id(test: str, number: int) -> str:

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from .. import __version__
 from ..model import Json
 from ..text.wording import counted
+from ..version import __version__
 
 _CANN_HOMES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
 _CANN_VERSION_FILES = ("version.cfg", "version.info", "compiler/version.info", "toolkit/version.info")

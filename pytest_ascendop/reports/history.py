@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from ..model import Json
+from ..model import Json, Status
 from .diff import REGRESSIONS, compare_results
 from .document import figure, greatest
 
 ALL_CASES = "(all cases)"
 ABSENT = "absent"
 _EVENTS = (*REGRESSIONS, "more_accurate", "fixed", "incomparable")
-_UNRUN = ("not_run", "skipped", ABSENT)
-_WORST_FIRST = ("failed", "error", "passed", *_UNRUN)
+_UNRUN = (Status.NOT_RUN, Status.SKIPPED, ABSENT)
+_WORST_FIRST = (Status.FAILED, Status.ERROR, Status.PASSED, *_UNRUN)
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ def is_regression(point: Point) -> bool:
 
 
 def _gap(result: Json) -> str:
-    if result["status"] not in ("passed", "failed"):
+    if result["status"] not in (Status.PASSED, Status.FAILED):
         return str(result["status"]).replace("_", " ")
     worst = (figure((output.get("worst") or {}).get("actual")) or 0 for output in result["outputs"])
-    return "NaN or infinity" if result["status"] == "failed" and not all(map(math.isfinite, worst)) else ""
+    return "NaN or infinity" if result["status"] == Status.FAILED and not all(map(math.isfinite, worst)) else ""
 
 
 def _figure(result: Json, key: str) -> float | None:

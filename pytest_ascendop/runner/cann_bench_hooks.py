@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..calling import defaults_of
-from ..functions import Function
-from ..model import AscendError
+from ..functions.calling import defaults_of
+from ..functions.loading import Function
+from ..model import AscendError, Stage
 
 
 def as_prepare(get_input: Function) -> Function:
@@ -18,7 +18,7 @@ def as_prepare(get_input: Function) -> Function:
     def prepare(**arguments: Any) -> dict[str, Any]:
         returned = get_input(**arguments)
         if not isinstance(returned, (list, tuple)) or len(returned) > len(names):
-            raise AscendError(f"it returned {type(returned).__name__}; expected a list of the inputs", "inputs")
+            raise AscendError(f"it returned {type(returned).__name__}; expected a list of the inputs", Stage.INPUTS)
         return {name: value for name, value in zip(names, returned, strict=False) if value is not None}
 
     return prepare

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import defaults_of, list_name, with_lists
-from ..functions import Function, load_function, split_spec
-from ..model import AscendError, Case, Json, TensorSpec
+from ..functions.calling import defaults_of, list_name, with_lists
+from ..functions.loading import Function, load_function
+from ..functions.locating import split_spec
+from ..model import AscendError, Case, Json, Stage, TensorSpec
 from ..tensors.dtypes import dtype_named
 from ..verdict.declare import reference
 
@@ -27,7 +28,7 @@ def convention_of(spec: Any) -> Json | None:
     return next((spec[tool] for tool in _TOOLS if tool in spec), None) if isinstance(spec, Mapping) else None
 
 
-def _load(address: str, case: Case, stage: str) -> Function:
+def _load(address: str, case: Case, stage: Stage) -> Function:
     """The name may be that of a class's member, as in `golden.py:Spec.golden`."""
     source, dotted = split_spec(address, stage)
     owner, _, member = dotted.partition(".")
@@ -54,7 +55,7 @@ def _leaves(value: Any) -> list[Any]:
     return [leaf for x in value for leaf in _leaves(x)] if isinstance(value, (list, tuple)) else [value]
 
 
-def _by_name(returned: Any, slots: Sequence[Any], stage: str) -> dict[str, Any]:
+def _by_name(returned: Any, slots: Sequence[Any], stage: Stage) -> dict[str, Any]:
     """The tools compare flat buffers, so a function may give its values any shape."""
     values = _leaves(returned)
     specs = _leaves(slots)
@@ -131,7 +132,7 @@ def _in_own_dtypes(tensors: Json, case: Case, widest: int) -> Json:
 
 def adapted_reference(case: Case, address: str) -> Function:
     """The case's golden, as a reference of ours."""
-    function = _load(address, case, "reference")
+    function = _load(address, case, Stage.REFERENCE)
     form = convention_of(case.reference) or {}
     # A quantiser reads its input's dtype or bits, as does whatever takes a type of one byte.
     quantises = any(dtype_named(x.dtype).is_float and dtype_named(x.dtype).bits <= 8 for x in case.outputs.values())
@@ -141,7 +142,7 @@ def adapted_reference(case: Case, address: str) -> Function:
             returned = _call_ttk(function, form, case, tensors, attrs)
         else:
             returned = _call_msopst(function, case, tensors, attrs)
-        return _by_name(returned, _slots(form, "outputs", case.outputs), "reference")
+        return _by_name(returned, _slots(form, "outputs", case.outputs), Stage.REFERENCE)
 
     @reference(raw_integers=True, framework="numpy")
     def golden(**given: Any) -> Json:
@@ -172,7 +173,7 @@ def _globally_seeded(seed: int) -> Iterator[None]:
 
 def adapted_prepare(case: Case, address: str) -> Function:
     """The case's TTK input function, as a `prepare` of ours."""
-    function = _load(address, case, "inputs")
+    function = _load(address, case, Stage.INPUTS)
     form = case.prepare["ttk"]
 
     @reference(framework="numpy")
@@ -180,7 +181,7 @@ def adapted_prepare(case: Case, address: str) -> Function:
         tensors = _members(given, case)
         with _globally_seeded(int(rng.integers(_SEEDS))):
             returned = _call_ttk(function, form, case, tensors, {name: given[name] for name in case.attrs})
-        repaired = {} if returned is None else _by_name(returned, _slots(form, "inputs", case.inputs), "inputs")
+        repaired = {} if returned is None else _by_name(returned, _slots(form, "inputs", case.inputs), Stage.INPUTS)
         return with_lists({**tensors, **repaired})
 
     return prepare

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..calling import accepted_names, defaults_of
 from ..cases.importers.cann_bench import MARKER
 from ..cases.importers.cann_bench_task import GOLDEN, PROTO, Task, entry_of, read_task
 from ..cases.importers.convert import Imported
 from ..cases.load import cases_of
 from ..cases.write import document_of
-from ..functions import Function, load_function
-from ..model import AscendError, Case, Json
+from ..functions.calling import accepted_names, defaults_of
+from ..functions.loading import Function, load_function
+from ..model import AscendError, Case, Json, Stage
 from ..text.wording import relative
 from .budget import available_memory, memory_needed
 from .output_shapes import sample_outputs
@@ -101,7 +101,7 @@ def _entry(
 def import_task(source: Path, target: Path, op: str | None = None) -> Imported:
     task = read_task(source)
     require_torch()
-    golden = load_function(f"{GOLDEN}:{task.function}", [task.folder], "reference")
+    golden = load_function(f"{GOLDEN}:{task.function}", [task.folder], Stage.REFERENCE)
     takes = accepted_names(golden)
     if unknown := [name for name in task.inputs if takes is not None and name not in takes]:
         raise AscendError(f"{PROTO} has the input {unknown[0]}, which {task.function} in {GOLDEN} does not take")

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import accepted_names, call, defaults_of, list_name, with_lists
 from ..cases.expressions import resolved_data
 from ..cases.specs import in_field
 from ..cases.views import as_viewed, overlaps
-from ..functions import Function, load_function, locate, user_code
-from ..model import AscendError, Case, TensorSpec
+from ..functions.calling import accepted_names, call, defaults_of, list_name, with_lists
+from ..functions.loading import Function, load_function, user_code
+from ..functions.locating import locate
+from ..model import AscendError, Case, Stage, TensorSpec
 from ..tensors.arrays import as_array, digest
 from ..tensors.dtypes import Array, dtype_named
 from ..tensors.files import read_tensor, split_key
@@ -28,7 +29,6 @@ from ..verdict.declare import declaration_of
 from .cann_bench_hooks import as_prepare
 from .conventions import adapted_prepare, convention_of
 
-_STAGE = "inputs"
 _STREAM = "/prepare"
 """No input can have this name."""
 
@@ -39,14 +39,14 @@ def _resolved(spec: TensorSpec, case: Case) -> TensorSpec:
 
 def _fitting_view(values: Array, spec: TensorSpec) -> Array:
     if overlaps(spec) and digest(as_viewed(values, spec)) != digest(values):
-        raise AscendError(f"the strides of {spec.name} overlap, but values that share memory differ", _STAGE)
+        raise AscendError(f"the strides of {spec.name} overlap, but values that share memory differ", Stage.INPUTS)
     return values
 
 
 def _input(spec: TensorSpec, case: Case) -> Array:
     data = spec.data or {}
     if "file" in data:
-        return _fitting_view(season(read_tensor(data["file"], spec, case.bases, _STAGE), spec, case.seed), spec)
+        return _fitting_view(season(read_tensor(data["file"], spec, case.bases, Stage.INPUTS), spec, case.seed), spec)
     values = generate(_resolved(spec, case), case.seed)
     return _fitting_view(values, spec) if "values" in data else as_viewed(values, spec)
 
@@ -57,7 +57,7 @@ def check_data(case: Case) -> None:
         data = spec.data or {}
         with in_field(f"inputs.{name}.data"):
             if "file" in data:
-                locate(split_key(data["file"])[0], case.bases, _STAGE)
+                locate(split_key(data["file"])[0], case.bases, Stage.INPUTS)
             elif data:
                 generate(replace(_resolved(spec, case), shape=_trial_shape(spec, data)), case.seed)
 
@@ -82,7 +82,7 @@ def _load_prepare(case: Case) -> Function | None:
     with in_field("prepare"):
         if convention_of(case.prepare):
             return adapted_prepare(case, address)
-        function = load_function(address, case.bases, _STAGE)
+        function = load_function(address, case.bases, Stage.INPUTS)
     return as_prepare(function) if isinstance(case.prepare, Mapping) and "cann_bench" in case.prepare else function
 
 
@@ -105,17 +105,19 @@ def _torch_seeded(seed: int) -> Iterator[None]:
 
 def _flat(returned: Any, case: Case) -> dict[str, Any]:
     if not isinstance(returned, Mapping):
-        raise AscendError(f"it returned {type(returned).__name__}; expected a dict of inputs and attributes", _STAGE)
+        raise AscendError(
+            f"it returned {type(returned).__name__}; expected a dict of inputs and attributes", Stage.INPUTS
+        )
     known = {**case.attrs, **case.sweep, **case.inputs, **with_lists(case.inputs)}
     flat: dict[str, Any] = {}
     for name, value in returned.items():
         if name not in known:
             problem = f"it returned {name!r}, which is no input or attribute of the case"
-            raise AscendError(f"{problem}; {suggestion(str(name), known)}", _STAGE)
+            raise AscendError(f"{problem}; {suggestion(str(name), known)}", Stage.INPUTS)
         members = [key for key in case.inputs if key != name and list_name(key) == name]
         if members and (not isinstance(value, (list, tuple)) or len(value) != len(members)):
             found = f"a list of {len(value)}" if isinstance(value, (list, tuple)) else type(value).__name__
-            raise AscendError(f"it returned {found} for {name}; expected a list of {len(members)}", _STAGE)
+            raise AscendError(f"it returned {found} for {name}; expected a list of {len(members)}", Stage.INPUTS)
         flat.update(dict(zip(members, value, strict=True)) if members else {name: value})
     return flat
 
@@ -130,7 +132,7 @@ def _called(function: Function, case: Case, inputs: Mapping[str, Array], framewo
         arguments = {name: array.copy() for name, array in named.items()}
     dims = {name: size for name, size in case.dims.items() if name not in with_lists(inputs)}
     others = {**dims, **json.loads(json.dumps(case.attrs)), "rng": np.random.Generator(stream(case.seed, _STREAM))}
-    with _torch_seeded(case.seed), user_code("it", _STAGE):
+    with _torch_seeded(case.seed), user_code("it", Stage.INPUTS):
         returned = call(function, arguments, others)
     return {**arguments, **_flat(returned, case)}
 
@@ -152,17 +154,21 @@ def _replacements(function: Function, case: Case, inputs: Mapping[str, Array]) -
 
 def _as_input(value: Any, spec: TensorSpec) -> Array:
     """Floats are rounded to the input's dtype. No other change of value is made."""
-    array = as_array(value, spec.name, _STAGE)
+    array = as_array(value, spec.name, Stage.INPUTS)
     if array.shape != spec.shape:
         found = shape_text(array.shape)
-        raise AscendError(f"it returned {spec.name} as {found}; the case declares {shape_text(spec.shape)}", _STAGE)
+        raise AscendError(
+            f"it returned {spec.name} as {found}; the case declares {shape_text(spec.shape)}", Stage.INPUTS
+        )
     dtype = dtype_named(spec.dtype)
     if array.dtype != dtype.numpy:
         wide = widen(array)
         array = cast(wide if dtype.is_float else array, dtype)
         lost = np.isfinite(wide) != np.isfinite(widen(array)) if dtype.is_float else wide != widen(array)
         if lost.any():
-            raise AscendError(f"it returned {wide[lost][0]:g} in {spec.name}, which {dtype.name} cannot hold", _STAGE)
+            raise AscendError(
+                f"it returned {wide[lost][0]:g} in {spec.name}, which {dtype.name} cannot hold", Stage.INPUTS
+            )
     return _fitting_view(np.array(array, order="C"), spec)
 
 
@@ -172,7 +178,9 @@ def _as_attribute(name: str, value: Any) -> Any:
         return json.loads(json.dumps(value, allow_nan=False, default=lambda array: array.tolist()))
     except (AttributeError, TypeError, ValueError):
         problem = f"it returned {brief(repr(value))} for {name}"
-        raise AscendError(f"{problem}; expected finite numbers, text, booleans or lists of them", _STAGE) from None
+        raise AscendError(
+            f"{problem}; expected finite numbers, text, booleans or lists of them", Stage.INPUTS
+        ) from None
 
 
 def with_inputs(case: Case) -> tuple[Case, dict[str, Array]]:

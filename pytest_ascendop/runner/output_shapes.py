@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..calling import call
-from ..functions import Function, user_code, without_traceback
-from ..model import AscendError, Case
+from ..functions.calling import call
+from ..functions.loading import Function, user_code, without_traceback
+from ..model import AscendError, Case, Stage
 from ..trace.reference import Framework, Reference
 from .inputs import with_inputs
 
@@ -22,7 +22,7 @@ _MAX_STEERING_ELEMENTS = 1 << 16
 
 def _shapes_only(case: Case) -> dict[str, Any]:
     torch = importlib.import_module("torch")
-    with user_code("torch", "inputs"):
+    with user_code("torch", Stage.INPUTS):
         return {
             name: torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device="meta")
             for name, spec in case.inputs.items()
@@ -49,7 +49,7 @@ def _meta_spreads() -> Any:
 
 
 def _run(function: Function, case: Case, tensors: Mapping[str, Any]) -> Any:
-    with warnings.catch_warnings(), user_code("the golden", "reference"):
+    with warnings.catch_warnings(), user_code("the golden", Stage.REFERENCE):
         warnings.simplefilter("ignore")
         return call(function, tensors, case.attrs)
 

@@ -14,11 +14,12 @@ from ..emulator.faults import parse_fault
 from ..emulator.socs import overflow_of, soc_named
 from ..emulator.template import parse_template
 from ..emulator.tiling import parse_tiling
-from ..functions import BUNDLED, Function, bundled_operators, find, load_function, locate, split_spec
+from ..functions.loading import Function, load_function
+from ..functions.locating import BUNDLED, bundled_operators, find, locate, split_spec
 from ..kernels.command import size_conflict
 from ..kernels.interpreted import importing
 from ..kernels.spec import Kernel, check_names, kind_of, resolve_kernel
-from ..model import AscendError, Case, Settings
+from ..model import AscendError, Case, Settings, Stage
 from ..tensors.dtypes import Array
 from ..tensors.files import read_tensor
 from ..text import strict_json
@@ -47,7 +48,7 @@ def reference_named(op: str) -> Function:
     """The reference of an operator's name or of 'path.py:function', as seen from the working folder."""
     here = [Path.cwd()]
     address = op if ":" in op else default_reference(op, here)
-    return load_function(address, here, "reference")
+    return load_function(address, here, Stage.REFERENCE)
 
 
 def names_torch(spec: Any) -> bool:
@@ -59,7 +60,9 @@ def require_torch() -> None:
     try:
         importlib.import_module("torch")
     except (ImportError, OSError, RuntimeError) as error:
-        raise AscendError(f"a torch reference needs torch, which cannot be imported: {error}", "reference") from None
+        raise AscendError(
+            f"a torch reference needs torch, which cannot be imported: {error}", Stage.REFERENCE
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -83,14 +86,14 @@ class Prepared:
             require_torch()
         # The golden may share a file with the kernel.
         with importing(self.kernel, self.case.soc):
-            return load_function(self.reference, self.case.bases, "reference")
+            return load_function(self.reference, self.case.bases, Stage.REFERENCE)
 
     def _read_golden(self) -> dict[str, Array] | None:
         case = self.case
         if case.golden_files is None:
             return None
         return {
-            name: read_tensor(case.golden_files[name], spec, case.bases, "reference", any_dtype=True)
+            name: read_tensor(case.golden_files[name], spec, case.bases, Stage.REFERENCE, any_dtype=True)
             for name, spec in case.outputs.items()
         }
 
@@ -122,7 +125,7 @@ class Prepared:
         for name, spec in self.case.outputs.items():
             if (shape := given[name].shape) != spec.shape:
                 problem = f"declared {shape_text(spec.shape)}, but the reference gives {shape_text(shape)}"
-                raise AscendError(f"outputs.{name}.shape: {problem}", "reference")
+                raise AscendError(f"outputs.{name}.shape: {problem}", Stage.REFERENCE)
         uncompared = frozenset(name for name, spec in self.case.outputs.items() if not spec.compare)
         return Judge(
             oracle,
@@ -135,10 +138,10 @@ class Prepared:
 
 
 def _located(address: str, bases: Sequence[Path]) -> str:
-    source, name = split_spec(address, "case")
+    source, name = split_spec(address, Stage.CASE)
     if not source.endswith(".py"):
         return address
-    return f"{locate(source, bases, 'case').absolute()}:{name}"
+    return f"{locate(source, bases, Stage.CASE).absolute()}:{name}"
 
 
 def reference_of(case: Case) -> str | None:
@@ -213,5 +216,5 @@ def parse_kernel_option(text: str, bases: Sequence[Path], root: Path) -> Any:
     if isinstance(spec, dict):
         kind_of(spec)
     elif spec != "emulator":
-        split_spec(spec, "case")
+        split_spec(spec, Stage.CASE)
     return Mover(bases, root).spec(spec)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from ..functions import without_traceback
-from ..model import AscendError
+from ..functions.loading import without_traceback
+from ..model import AscendError, Stage
 
-KERNEL_STAGES = ("kernel", "output", "build", "crash", "timeout")
+KERNEL_STAGES = (Stage.KERNEL, Stage.OUTPUT, Stage.BUILD, Stage.CRASH, Stage.TIMEOUT)
 
 _ACCIDENTS = (
     "AttributeError FileNotFoundError ImportError IndentationError IndexError KeyError MemoryError ModuleNotFoundError "
@@ -31,4 +31,4 @@ def is_expected(error: AscendError, wanted: str) -> bool:
     words = without_traceback(str(error))
     if wanted:
         return error.stage in KERNEL_STAGES and wanted in words
-    return error.stage == "kernel" and not any(re.search(sign, words) for sign in _SIGNS_OF_BREAKAGE)
+    return error.stage == Stage.KERNEL and not any(re.search(sign, words) for sign in _SIGNS_OF_BREAKAGE)

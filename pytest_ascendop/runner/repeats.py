@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..assess import is_right
 from ..diagnosis.boxes import tightened
 from ..diagnosis.geometry import per_axis, place_text
 from ..kernels.spec import KernelRun
@@ -17,6 +16,7 @@ from ..tensors.dtypes import Array
 from ..tensors.rounding import widen
 from ..text.wording import counted
 from ..verdict.judge import Judge
+from .assess import is_right
 
 OTHER_SEED = 1000
 """Added to the case's seed for the data between the repeats."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from .dtypes import Array, dtype_named, dtype_of
 
 CHUNK = 1 << 15
@@ -120,7 +120,7 @@ def as_tensor(array: Array) -> Any:
     return tensor
 
 
-def as_array(value: Any, what: str, stage: str = "case") -> Array:
+def as_array(value: Any, what: str, stage: Stage = Stage.CASE) -> Array:
     """A NumPy array of a supported dtype, from an array, a torch tensor, a number or nested lists."""
     try:
         array = _from_torch(value) if is_tensor(value) else np.asarray(value)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..functions import locate
-from ..model import AscendError, TensorSpec
+from ..functions.locating import locate
+from ..model import AscendError, Stage, TensorSpec
 from ..text.wording import shape_text, suggestion
 from .arrays import as_array, octets_of
 from .dtypes import Array, dtype_named, dtype_of
@@ -67,7 +67,7 @@ def describes_itself(address: str) -> bool:
 
 
 @contextlib.contextmanager
-def open_described(address: str, name: str, bases: Sequence[Path], stage: str) -> Iterator[Stored]:
+def open_described(address: str, name: str, bases: Sequence[Path], stage: Stage) -> Iterator[Stored]:
     """A tensor in a file that has its own shape and dtype. Nothing is unpacked until it is loaded."""
     file, key = split_key(address)
     path = locate(file, bases, stage)
@@ -115,7 +115,7 @@ def _what_would_fit(spec: TensorSpec, size: int) -> str:
     return f" That size would fit: {'; '.join(fits)}.{cut}" if fits and size else cut.replace("Or it", "It")
 
 
-def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str) -> Array:
+def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: Stage) -> Array:
     path = locate(address, bases, stage)
     try:
         if not path.is_file():
@@ -133,7 +133,7 @@ def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str)
     return _window(spec).of(octets.view(stored_dtype(spec).numpy))
 
 
-def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: str) -> Array:
+def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: Stage) -> Array:
     """Captures are often widened when saved. That is undone only if no value changes."""
     found = dtype_of(array)
     wanted = dtype_named(spec.dtype)
@@ -151,7 +151,7 @@ def _convert_exactly(array: Array, spec: TensorSpec, address: str, stage: str) -
     return converted
 
 
-def _as_words(array: Array, spec: TensorSpec, address: str, stage: str) -> Array:
+def _as_words(array: Array, spec: TensorSpec, address: str, stage: Stage) -> Array:
     found = dtype_of(array)
     word = stored_dtype(spec)
     if found.name not in dtype_named(spec.dtype).words or found.bits != word.bits:
@@ -159,7 +159,9 @@ def _as_words(array: Array, spec: TensorSpec, address: str, stage: str) -> Array
     return array
 
 
-def read_tensor(address: str, spec: TensorSpec, bases: Sequence[Path], stage: str, *, any_dtype: bool = False) -> Array:
+def read_tensor(
+    address: str, spec: TensorSpec, bases: Sequence[Path], stage: Stage, *, any_dtype: bool = False
+) -> Array:
     """The logical tensor in a file. With `any_dtype`, a file that describes itself keeps its precision."""
     if not describes_itself(address):
         return to_logical(np.asarray(_read_raw(address, spec, bases, stage), order="C"), spec)

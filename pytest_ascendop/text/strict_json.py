@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any, NoReturn
 
-from ..model import AscendError
+from ..model import AscendError, Word
 
 MAX_DEPTH = 64
 
@@ -111,6 +111,8 @@ def loads(text: str, *, any_escape: bool = False) -> Any:
 
 def plain(value: Any) -> Any:
     """`value` as JSON types. Strict JSON has no NaN or infinity, so those become strings."""
+    if isinstance(value, Word):
+        return value.value
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, float):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from ..tensors.dtypes import FLOAT32, Array, dtype_of, numpy_dtype
 from ..tensors.rounding import cast, widen
 from .recorder import OverBudget, Recording
@@ -132,5 +132,5 @@ def confirmed(reference: Reference, recording: Recording, forced: Mapping[int, A
     raise AscendError(
         f"the reference gives two different values of {name} for the same inputs; if it draws random numbers, "
         "make them an input, and if it keeps state or reads uninitialised memory, remove that",
-        "reference",
+        Stage.REFERENCE,
     )

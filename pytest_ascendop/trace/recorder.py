@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import calling
+from ..functions import calling
 from ..model import AscendError
 from ..tensors.dtypes import Array
 from .flow import Flow

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import call, outputs_of
-from ..functions import Function, user_code
-from ..model import AscendError
+from ..functions.calling import call, outputs_of
+from ..functions.loading import Function, user_code
+from ..model import AscendError, Stage
 from ..tensors.arrays import as_array, as_tensor
 from ..tensors.dtypes import Array, dtype_of
 from ..tensors.rounding import widen
@@ -52,7 +52,9 @@ def require_torch() -> Any:
     try:
         return importlib.import_module("torch")
     except (ImportError, OSError, RuntimeError) as error:
-        raise AscendError(f"a torch reference needs torch, which cannot be imported: {error}", "reference") from None
+        raise AscendError(
+            f"a torch reference needs torch, which cannot be imported: {error}", Stage.REFERENCE
+        ) from None
 
 
 def _is_masked(value: Any) -> bool:
@@ -60,7 +62,7 @@ def _is_masked(value: Any) -> bool:
 
 
 def _arrays(returned: Mapping[str, Any]) -> dict[str, Array]:
-    arrays = {name: as_array(value, "the reference's result", "reference") for name, value in returned.items()}
+    arrays = {name: as_array(value, "the reference's result", Stage.REFERENCE) for name, value in returned.items()}
     return {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
 
@@ -102,13 +104,13 @@ class Reference:
         }
 
     def _call(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        with user_code("the reference", "reference"), np.errstate(all="ignore"):
+        with user_code("the reference", Stage.REFERENCE), np.errstate(all="ignore"):
             if self.framework is Framework.NUMPY:
                 returned = call(self.function, arguments, self.attrs)
             else:
                 with require_torch().enable_grad():
                     returned = call(self.function, arguments, self.attrs)
-            return outputs_of(returned, self.names, arguments, "the reference", "reference")
+            return outputs_of(returned, self.names, arguments, "the reference", Stage.REFERENCE)
 
     def run(self, inputs: Mapping[str, Array], float_type: str | None = None) -> dict[str, Array]:
         """The function's own answer, with nothing recorded."""

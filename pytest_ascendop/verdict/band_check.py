@@ -13,7 +13,7 @@ from ..tensors.rounding import round_to, ulp, widen
 from .band import Band, Precision
 from .comparison import Comparison
 from .drift import DEVIATIONS, ROUNDING_DEVIATION, Drift
-from .outcome import Outcome, every_element
+from .ruling import Ruling, every_element
 
 _COARSE_MANTISSA = 1
 """With no more fraction bits than this, an ulp is half of a value or all of it, and would excuse nearly anything."""
@@ -32,7 +32,7 @@ def grid_of(comparison: Comparison, band: Band) -> DType:
 def _to_nearest(comparison: Comparison, band: Band, target: Array) -> Array:
     """The most that rounding to nearest moves a value to each element of the output, from the target's side."""
     dtype = comparison.dtype
-    size = np.abs(np.nan_to_num(comparison.values))
+    size = np.abs(np.nan_to_num(comparison.wide_actual))
     gap = ulp(np.where(np.abs(target) < size, np.nextafter(size, 0), size), dtype)
     # The value may be rounded to a finer type first.
     first = band.stored_as if band.stored_as and band.stored_as.mantissa > dtype.mantissa else FLOAT32
@@ -49,16 +49,16 @@ def _errors(comparison: Comparison, band: Band, precision: Precision) -> tuple[D
         errors = Deferred.of(np.where(band.excused, 0, errors.whole))
     if precision.subnormals:
         subnormal = comparison.dtype.tiny + precision.factor * band.limit + band.flushed_terms
-        is_flushed = (comparison.values == 0) & (np.abs(comparison.expected) < subnormal)
+        is_flushed = (comparison.wide_actual == 0) & (np.abs(comparison.expected) < subnormal)
         errors = Deferred.of(np.where(is_flushed, 0, errors.whole))
     return errors, skipped
 
 
-def drifting(outcome: Outcome, drift: Drift) -> Outcome:
+def drifting(ruling: Ruling, drift: Drift) -> Ruling:
     if drift.limit_used <= 1:
-        return outcome
-    wrong = np.repeat(drift.rows, drift.gauge.width).reshape(outcome.wrong.shape)
-    return replace(outcome, reason=drift.complaint(), wrong=wrong, limit_used=drift.limit_used, drift=drift)
+        return ruling
+    wrong = np.repeat(drift.rows, drift.gauge.width).reshape(ruling.wrong.shape)
+    return replace(ruling, reason=drift.complaint(), wrong=wrong, limit_used=drift.limit_used, drift=drift)
 
 
 def _drift(comparison: Comparison, band: Band, precision: Precision, errors: Deferred) -> Drift:
@@ -81,7 +81,7 @@ def _drift(comparison: Comparison, band: Band, precision: Precision, errors: Def
     return Drift(gauge, gauge.slopes(signed), allowed * max(1, precision.factor / Precision.factor))
 
 
-def check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
+def check(comparison: Comparison, band: Band, precision: Precision) -> Ruling:
     grid = grid_of(comparison, band)
     extra = precision.roundings - 1
     flushed = band.flushed_terms if precision.subnormals else 0.0
@@ -93,18 +93,18 @@ def check(comparison: Comparison, band: Band, precision: Precision) -> Outcome:
             step += extra * np.maximum(step, 2 * grid.unit * np.abs(intermediate))
         return ulps * step + precision.factor * widen(limit) + flushed
 
-    target = comparison.target if band.centre is None else np.nan_to_num(band.centre, posinf=0, neginf=0)
+    target = comparison.finite_expected if band.centre is None else np.nan_to_num(band.centre, posinf=0, neginf=0)
     scales = (target, band.limit, target if band.intermediate is None else band.intermediate)
     if comparison.dtype.mantissa <= _COARSE_MANTISSA and not extra:
-        outcome = every_element(errors, _to_nearest(comparison, band, target) + tolerance(0, *scales))
-        return replace(outcome, band=band, slack=precision.factor, skipped=skipped)
-    outcome = every_element(errors, Deferred(partial(tolerance, 1), *scales))
-    too_many = max(_HALF_ULP_COUNT - 1, _HALF_ULP_SHARE * (outcome.wrong.size - skipped))
-    if outcome.passed and outcome.past_half > too_many:
+        ruling = every_element(errors, _to_nearest(comparison, band, target) + tolerance(0, *scales))
+        return replace(ruling, band=band, limit_factor=precision.factor, skipped=skipped)
+    ruling = every_element(errors, Deferred(partial(tolerance, 1), *scales))
+    too_many = max(_HALF_ULP_COUNT - 1, _HALF_ULP_SHARE * (ruling.wrong.size - skipped))
+    if ruling.passed and ruling.past_half > too_many:
         halves = Deferred(partial(tolerance, 0.5), *scales)
         biased = every_element(errors, halves, "are past half an ulp, as rounding to nearest never is")
-        outcome = biased if np.count_nonzero(biased.wrong) > too_many else outcome
-    is_just_rounded = band.drift is None and not extra and not outcome.past_half
-    if outcome.passed and outcome.limit_used and not is_just_rounded:
-        outcome = drifting(outcome, _drift(comparison, band, precision, errors))
-    return replace(outcome, band=band, slack=precision.factor, skipped=skipped)
+        ruling = biased if np.count_nonzero(biased.wrong) > too_many else ruling
+    is_just_rounded = band.drift is None and not extra and not ruling.past_half
+    if ruling.passed and ruling.limit_used and not is_just_rounded:
+        ruling = drifting(ruling, _drift(comparison, band, precision, errors))
+    return replace(ruling, band=band, limit_factor=precision.factor, skipped=skipped)

@@ -12,7 +12,7 @@ from ..tensors.rounding import round_to, ulp, widen
 from .band import Band
 from .batch_sum import Batches
 from .comparison import Comparison
-from .outcome import Outcome, every_element
+from .ruling import Ruling, every_element
 
 _SAMPLE = 16384
 _SAMPLE_ROWS = 128
@@ -48,7 +48,7 @@ def _statistical_complaint(found: Array, replays: list[Array], loss: Array) -> s
     return None
 
 
-def unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
+def unordered_sum(comparison: Comparison, batches: Batches) -> Ruling:
     exact, bound, overflows = batches.sums
     error = comparison.errors
     skipped = 0
@@ -59,8 +59,8 @@ def unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
     output = comparison.dtype
     accumulator = batches.accumulator
     if output.mantissa < accumulator.mantissa or output.min_exponent > accumulator.min_exponent:
-        bound = bound + ulp(comparison.target, output) / 2
-    outcome = replace(every_element(error, bound), band=Band(bound), slack=1, skipped=skipped)
+        bound = bound + ulp(comparison.finite_expected, output) / 2
+    ruling = replace(every_element(error, bound), band=Band(bound), limit_factor=1, skipped=skipped)
 
     rows = spread(exact.shape[0], max(_SAMPLE_ROWS, _SAMPLE // max(exact.shape[1], 1)))
     columns = spread(exact.shape[1], _SAMPLE // max(rows.size, 1))
@@ -71,15 +71,15 @@ def unordered_sum(comparison: Comparison, batches: Batches) -> Outcome:
     sample = exact[block][usable]
     limit = bound[block][usable]
     if np.unique(sample).size < _DISTINCT_FOR_STATISTICS:
-        return replace(outcome, rmse_floor=rms(limit) / 2)
+        return replace(ruling, rmse_floor=rms(limit) / 2)
     terms = batches.terms(rows, columns)[:, usable]
     replays = [widen(comparison.rounded(replay)) - sample for replay in batches.replays(terms)]
-    outcome = replace(outcome, rmse_floor=max(map(rms, replays)))
+    ruling = replace(ruling, rmse_floor=max(map(rms, replays)))
     found = (values[usable] - sample) / limit
     honest = [replay / limit for replay in replays]
     complaint = _statistical_complaint(found, honest, truncation_loss(batches, terms) / limit)
-    if not outcome.passed or complaint is None:
-        return outcome
+    if not ruling.passed or complaint is None:
+        return ruling
     typical = bound * min(_REPLAY_MARGIN * max(map(rms, honest)), rms(found))
     reason = f"the errors are within their bounds, but {complaint}"
-    return replace(every_element(error, typical), reason=reason, band=outcome.band, slack=1, skipped=skipped)
+    return replace(every_element(error, typical), reason=reason, band=ruling.band, limit_factor=1, skipped=skipped)

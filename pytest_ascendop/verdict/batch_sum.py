@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model import AscendError, Shape
+from ..model import AscendError, Shape, Stage
 from ..tensors.arrays import CHUNK, spans
 from ..tensors.dtypes import Array, DType, U, dtype_of
 from ..tensors.rounding import binade, round_to, ulp, widen
@@ -47,9 +47,9 @@ class Batches:
         a, b, rows, columns = shapes
         if len(a) != 3 or len(b) != 3 or (b[:2], rows, columns) != (a[::2], a[:2], b[2:]):
             found = ", ".join(map(shape_text, shapes))
-            raise AscendError(f"expected shapes BxMxK, BxKxN, BxM and N; found {found}", "reference")
+            raise AscendError(f"expected shapes BxMxK, BxKxN, BxM and N; found {found}", Stage.REFERENCE)
         if dtype_of(self.a).is_float or dtype_of(self.b).is_float:
-            raise AscendError("a BatchSum multiplies integer matrices; found floats", "reference")
+            raise AscendError("a BatchSum multiplies integer matrices; found floats", Stage.REFERENCE)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -143,4 +143,4 @@ def confirm_batch_sum(batches: Batches, run: Callable[[Mapping[str, Array]], Map
         computed = widen(next(iter(run(batches.part(rows, columns)).values())))
         total, bound, _ = (array[rows, columns] for array in batches.sums)
         if computed.shape != total.shape or (np.abs(computed - total) > bound / 100).any():
-            raise AscendError("the reference does not compute the BatchSum that it declares", "reference")
+            raise AscendError("the reference does not compute the BatchSum that it declares", Stage.REFERENCE)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
+from ..model import Overflow
 from ..tensors.arrays import Deferred, chunks, in_chunks
 from ..tensors.dtypes import Array, DType, dtype_of
 from ..tensors.rounding import cast, ulp, widen
@@ -16,8 +16,6 @@ from .band import Precision
 from .drift import Gauge
 from .oracle import Oracle
 from .spread import Spread
-
-Overflow = Literal["ieee", "saturate", "either"]
 
 
 def _ieee_distance(actual: Array, expected: Array, dtype: DType) -> Array:
@@ -45,10 +43,10 @@ def float_distance(actual: Array, expected: Array, dtype: DType, overflow: Overf
     def distance(actual: Array, expected: Array) -> Array:
         actual = widen(actual)
         plain = np.abs(actual - expected)
-        if overflow == "ieee" and dtype.has_infinity:
+        if overflow is Overflow.IEEE and dtype.has_infinity:
             return plain if np.isfinite(plain).all() else _ieee_distance(actual, expected, dtype)
         saturated = _saturated_distance(actual, expected, dtype)
-        if overflow == "saturate":
+        if overflow is Overflow.SATURATE:
             return saturated
         return np.minimum(saturated, _ieee_distance(actual, expected, dtype))
 
@@ -66,14 +64,17 @@ def _integer_distance(actual: Array, expected: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`actual` has the expected shape. A scalar output is held as one element."""
+    """`actual` and `expected` have one shape. A scalar output is held as one element.
+
+    `actual` is in the output's dtype, and `expected` in float64. The other forms of the two say how they differ.
+    """
 
     name: str
     actual: Array
     oracle: Oracle
     overflow: Overflow
     golden: Array
-    """The reference's values for this output."""
+    """The reference's values, before integers that overflow are wrapped or clamped. Rules use `expected`."""
     allowance: Allowance
     """What is known of the kernel: its outputs' types, and its device's HF32 switches."""
     benchmark: Array | None = None
@@ -85,17 +86,14 @@ class Comparison:
         return dtype_of(self.actual)
 
     @cached_property
-    def values(self) -> Array:
+    def wide_actual(self) -> Array:
+        """In float64."""
         return in_chunks(widen, self.actual)
-
-    @cached_property
-    def _unfitted(self) -> Array:
-        return self.golden.reshape(self.actual.shape)
 
     @cached_property
     def integer_overflow(self) -> tuple[str, Array] | None:
         """For exact integers outside the output's range: whether the kernel wraps or clamps, and to what."""
-        exact = self._unfitted
+        exact = self.golden
         dtype = self.dtype
         if dtype.is_float or dtype.name == "bool" or not np.isfinite(widen(exact)).all():
             return None
@@ -107,22 +105,23 @@ class Comparison:
         return min(readings[from_floats:], key=lambda reading: np.count_nonzero(reading[1] != self.actual))
 
     @cached_property
-    def exact(self) -> Array:
-        return self._unfitted if self.integer_overflow is None else self.integer_overflow[1]
+    def unwidened_expected(self) -> Array:
+        """In the reference's own dtype, since float64 cannot hold every int64."""
+        return self.golden if self.integer_overflow is None else self.integer_overflow[1]
 
     @cached_property
     def expected(self) -> Array:
-        return widen(self.exact)
+        return widen(self.unwidened_expected)
 
     @cached_property
-    def target(self) -> Array:
+    def finite_expected(self) -> Array:
         """The expected values with 0 for those that are not finite, to scale tolerances by."""
         is_finite = all(np.isfinite(piece).all() for (piece,) in chunks(self.expected))
         return self.expected if is_finite else np.where(np.isfinite(self.expected), self.expected, 0)
 
     @cached_property
     def errors(self) -> Deferred:
-        return self.errors_from(self.exact)
+        return self.errors_from(self.unwidened_expected)
 
     @property
     def error(self) -> Array:
@@ -136,7 +135,7 @@ class Comparison:
     @property
     def may_show_overflow(self) -> Array:
         """A chip that saturates can turn an overflow on the way into any value."""
-        return np.asarray(~np.isfinite(self.values) | (self.overflow != "ieee"))
+        return np.asarray(~np.isfinite(self.wide_actual) | (self.overflow is not Overflow.IEEE))
 
     @property
     def uses_hf32(self) -> bool:
@@ -145,7 +144,7 @@ class Comparison:
 
     @cached_property
     def gauge(self) -> Gauge:
-        return Gauge(self.target)
+        return Gauge(self.finite_expected)
 
     @property
     def stored_as(self) -> DType | None:
@@ -159,4 +158,4 @@ class Comparison:
 
     def rounded(self, values: Array) -> Array:
         """As a perfect kernel would store them."""
-        return cast(values, self.dtype, saturate=self.overflow == "saturate")
+        return cast(values, self.dtype, saturate=self.overflow is Overflow.SATURATE)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from ..tensors.rounding import widen
 from ..text.wording import counted, shape_text
 from .band import Band, Precision
@@ -17,22 +17,22 @@ from .comparison import Comparison
 from .integer_limit import integers
 from .matmul_form import MatmulForm
 from .matmul_limit import by_matmul
-from .outcome import Outcome
 from .replayed_limit import by_replays
+from .ruling import Ruling
 
 
-def _by_declared_bound(comparison: Comparison, precision: Precision) -> Outcome:
+def _by_declared_bound(comparison: Comparison, precision: Precision) -> Ruling:
     bound = np.abs(widen(comparison.oracle.declared_bounds[comparison.name]))
     try:
         limit = np.ascontiguousarray(np.broadcast_to(np.where(np.isfinite(bound), bound, 0), comparison.actual.shape))
     except ValueError:
         found = shape_text(bound.shape)
         wanted = shape_text(comparison.actual.shape)
-        raise AscendError(f"the declared bound has shape {found}; the output's is {wanted}", "reference") from None
+        raise AscendError(f"the declared bound has shape {found}; the output's is {wanted}", Stage.REFERENCE) from None
     return check(comparison, Band(limit), precision)
 
 
-def _floats(comparison: Comparison, precision: Precision) -> Outcome:
+def _floats(comparison: Comparison, precision: Precision) -> Ruling:
     """The one place that chooses between the engine and its fast paths."""
     structure = comparison.oracle.structure
     if isinstance(structure, Batches):
@@ -51,18 +51,18 @@ def float_limit(
     accumulator: str | None = None,
     subnormals: str | None = None,
     intermediates: str | None = None,
-) -> Outcome:
+) -> Ruling:
     if comparison.oracle.function is None:
         raise AscendError(
             "float_limit measures its limit from a reference function, and there is only a golden file; "
             "name a reference, or another rule such as mixed_tolerance",
-            "verdict",
+            Stage.VERDICT,
         )
     if accumulator is None and comparison.uses_hf32:
         accumulator = "hf32"
     precision = Precision(factor, roundings, accumulator, subnormals, intermediates)
-    outcome = _floats(comparison, precision) if comparison.dtype.is_float else integers(comparison, precision)
-    if outcome.skipped:
-        note = f"{counted(outcome.skipped, 'element')} of {comparison.name} not judged: a value on the way may overflow"
-        return replace(outcome, notes=(*outcome.notes, note))
-    return outcome
+    ruling = _floats(comparison, precision) if comparison.dtype.is_float else integers(comparison, precision)
+    if ruling.skipped:
+        note = f"{counted(ruling.skipped, 'element')} of {comparison.name} not judged: a value on the way may overflow"
+        return replace(ruling, notes=(*ruling.notes, note))
+    return ruling

@@ -16,8 +16,8 @@ from .band import Precision
 from .band_check import drifting
 from .comparison import Comparison
 from .drift import DEVIATIONS, ROUNDING_DEVIATION, Drift, Gauge
-from .outcome import Outcome, every_element, share
 from .replayed_limit import STAGES, looser_notes
+from .ruling import Ruling, every_element, share
 from .spread import Spread
 
 _FREE_RUNS = 32
@@ -32,7 +32,7 @@ def _between_sides(comparison: Comparison, spread: Spread) -> Array:
     sides = [_stored(comparison, side.centre[comparison.name]) for side in spread.other_sides()]
     lowest = np.minimum.reduce([comparison.expected, *sides])
     highest = np.maximum.reduce([comparison.expected, *sides])
-    return np.asarray((lowest <= comparison.values) & (comparison.values <= highest) & (lowest < highest))
+    return np.asarray((lowest <= comparison.wide_actual) & (comparison.wide_actual <= highest) & (lowest < highest))
 
 
 def _seen_in_a_run(comparison: Comparison, spread: Spread) -> Array:
@@ -41,10 +41,10 @@ def _seen_in_a_run(comparison: Comparison, spread: Spread) -> Array:
     for run in range(_FREE_RUNS):
         with contextlib.suppress(ReplayError):
             found = _stored(comparison, spread.noisy_run(run, ())[comparison.name])
-            seen |= (found == comparison.values) & (found != comparison.expected)
+            seen |= (found == comparison.wide_actual) & (found != comparison.expected)
     if comparison.gauge.width > 1:
         # Each of two tied indices is seen in both places, but never in both at once.
-        seen &= (_has_repeats(comparison.expected) | ~_has_repeats(comparison.values))[..., None]
+        seen &= (_has_repeats(comparison.expected) | ~_has_repeats(comparison.wide_actual))[..., None]
     return seen
 
 
@@ -65,38 +65,38 @@ def _drift(comparison: Comparison, spread: Spread) -> Drift | None:
             continue
         own = gauge.slopes(nearest - gauge.values)
         chance = DEVIATIONS * ROUNDING_DEVIATION * gauge.chance(np.ones(nearest.shape))
-        slopes = own + gauge.slopes(gauge.sample(comparison.values) - expected)
+        slopes = own + gauge.slopes(gauge.sample(comparison.wide_actual) - expected)
         return Drift(gauge, slopes, 2 * np.abs(own) + np.hypot(spread.drift(jump), chance))
     return None
 
 
-def _allowing(comparison: Comparison, excused: Array) -> Outcome:
+def _allowing(comparison: Comparison, excused: Array) -> Ruling:
     error = np.where(excused, 0, comparison.error)
     return every_element(Deferred.of(error), np.zeros(error.shape), "differ")
 
 
-def _from_floats(comparison: Comparison, precision: Precision) -> Outcome:
+def _from_floats(comparison: Comparison, precision: Precision) -> Ruling:
     spread = comparison.spread(precision)
     for runs, _ in STAGES:
         spread.extend(runs)
         excused = _between_sides(comparison, spread)
-        outcome = _allowing(comparison, excused)
-        if outcome.passed and (drift := _drift(comparison, spread)):
-            outcome = drifting(outcome, drift)
-        if outcome.passed or not spread.flow.jumps:
+        ruling = _allowing(comparison, excused)
+        if ruling.passed and (drift := _drift(comparison, spread)):
+            ruling = drifting(ruling, drift)
+        if ruling.passed or not spread.flow.jumps:
             break
     is_opaque = any(step.kind is Kind.OPAQUE for step in spread.flow.trace.steps)
-    if not outcome.passed and outcome.drift is None and (is_opaque or spread.has_rare_turns):
+    if not ruling.passed and ruling.drift is None and (is_opaque or spread.has_rare_turns):
         excused |= _seen_in_a_run(comparison, spread)
-        outcome = _allowing(comparison, excused)
+        ruling = _allowing(comparison, excused)
     notes = list(looser_notes(comparison.oracle, comparison.name))
-    if outcome.passed and (count := int(np.count_nonzero(excused & (comparison.error > 0)))):
+    if ruling.passed and (count := int(np.count_nonzero(excused & (comparison.error > 0)))):
         what = f"{share(count, excused.size)} of {comparison.name} differ from the reference"
         notes.append(f"{what}, but lie on a rounding step or a tie; the rule exact would refuse them")
-    return replace(outcome, notes=tuple(notes))
+    return replace(ruling, notes=tuple(notes))
 
 
-def integers(comparison: Comparison, precision: Precision) -> Outcome:
+def integers(comparison: Comparison, precision: Precision) -> Ruling:
     if comparison.error.any() and comparison.oracle.has_floats:
         return _from_floats(comparison, precision)
     return _allowing(comparison, np.zeros((), bool))

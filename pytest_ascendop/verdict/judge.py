@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import AscendError, Overflow, Stage
 from ..tensors.dtypes import Array, dtype_of
 from ..trace.flow import Allowance
 from .choices import following
-from .comparison import Comparison, Overflow
+from .comparison import Comparison
 from .oracle import Oracle
 from .rules import Rule
 
@@ -27,7 +27,7 @@ def _zeroed(values: Array, where: Array) -> Array:
 class Judge:
     oracle: Oracle
     rule: Rule
-    overflow: Overflow = "ieee"
+    overflow: Overflow = Overflow.IEEE
     output_rules: Mapping[str, Rule] = field(default_factory=dict)
     benchmark: Mapping[str, Array] | None = None
     """The second kernel's outputs. Without one, the float32 reference stands in."""
@@ -73,7 +73,9 @@ class Judge:
             golden = oracle.returned[name]
         benchmark = None if self.benchmark is None else self.benchmark[name]
         allowance = replace(self.allowance, outputs=self.allowance.outputs or ((name, dtype_of(actual).name),))
-        comparison = Comparison(name, np.ascontiguousarray(actual), oracle, self.overflow, golden, allowance, benchmark)
+        actual = np.ascontiguousarray(actual)
+        golden = golden.reshape(actual.shape)
+        comparison = Comparison(name, actual, oracle, self.overflow, golden, allowance, benchmark)
         if name not in oracle.undefined:
             return comparison
         undefined = oracle.undefined[name].reshape(comparison.actual.shape)
@@ -81,7 +83,7 @@ class Judge:
             raise AscendError(
                 f"the reference leaves all of {name} undefined, so there is nothing to compare; "
                 'give it values, or set "compare": false on that output',
-                "reference",
+                Stage.REFERENCE,
             )
         # Zero on both sides is right under every rule, and weighs nothing in any statistic of the errors.
         return replace(

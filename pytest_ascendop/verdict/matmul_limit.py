@@ -15,7 +15,7 @@ from .band_check import check
 from .comparison import Comparison
 from .drift import DEVIATIONS
 from .matmul_form import MatmulForm
-from .outcome import Outcome
+from .ruling import Ruling
 
 _SMALLEST_FLOAT32 = 2.0**-149
 _REMEASUREMENTS = 3
@@ -53,7 +53,7 @@ def _excused(comparison: Comparison, form: MatmulForm, linear: Array) -> Array |
     if overflows is None:
         return None
     # ReLU turns an overflow to -inf into 0.
-    is_hidden = (comparison.values == 0) & (form.slope == 0)
+    is_hidden = (comparison.wide_actual == 0) & (form.slope == 0)
     return np.asarray(overflows & (comparison.may_show_overflow | is_hidden))
 
 
@@ -97,14 +97,14 @@ def _honest_drift(comparison: Comparison, band: Band, precision: Precision, lean
     return np.asarray(DEVIATIONS * gauge.chance(limit) + leaning)
 
 
-def _suspects(comparison: Comparison, outcome: Outcome, band: Band) -> Array:
+def _suspects(comparison: Comparison, ruling: Ruling, band: Band) -> Array:
     """The worst elements, which decide the verdict, and the nearest misses, which blur a fault's outline."""
     # In pieces, since an index for each wrong element would take more memory than a pass does.
-    flat = outcome.wrong.reshape(-1)
+    flat = ruling.wrong.reshape(-1)
     step = ceil_div(int(np.count_nonzero(flat)), _MOST_SUSPECTS)
     wrong = np.concatenate([span.start + np.flatnonzero(flat[span])[::step] for span in spans(flat.size, CHUNK)])
-    rounding = ulp(comparison.target.reshape(-1)[wrong], comparison.dtype) / 2
-    excess = (outcome.errors.sampled(lambda values: values.reshape(-1)[wrong]) - rounding) / band.limit.reshape(-1)[
+    rounding = ulp(comparison.finite_expected.reshape(-1)[wrong], comparison.dtype) / 2
+    excess = (ruling.errors.sampled(lambda values: values.reshape(-1)[wrong]) - rounding) / band.limit.reshape(-1)[
         wrong
     ]
     if wrong.size <= 2 * SAMPLE:
@@ -113,7 +113,7 @@ def _suspects(comparison: Comparison, outcome: Outcome, band: Band) -> Array:
     return wrong[np.concatenate([order[-SAMPLE:], order[:SAMPLE]])]  # type: ignore[no-any-return]
 
 
-def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) -> Outcome:
+def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) -> Ruling:
     """Starts from the errors of a fixed sample. Before an output fails, its suspects are measured too."""
     product = form.product
     accumulator = precision.accumulator
@@ -123,14 +123,14 @@ def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) ->
     for _ in range(1 + _REMEASUREMENTS):
         band = _band(comparison, form, linear, precision, noise)
         drift = _honest_drift(comparison, band, precision, lean)
-        outcome = check(comparison, replace(band, drift=drift, stored_as=comparison.stored_as), precision)
-        if outcome.passed:
+        ruling = check(comparison, replace(band, drift=drift, stored_as=comparison.stored_as), precision)
+        if ruling.passed:
             break
         before = (noise, lean)
-        noise = max(noise, product.noise(accumulator, _suspects(comparison, outcome, band)))
-        if accumulator and outcome.drift and (row := outcome.drift.worst_row) is not None:
+        noise = max(noise, product.noise(accumulator, _suspects(comparison, ruling, band)))
+        if accumulator and ruling.drift and (row := ruling.drift.worst_row) is not None:
             width = comparison.gauge.width
             lean = max(lean, product.lean(accumulator, range(row * width, (row + 1) * width)))
         if (noise, lean) == before:
             break
-    return outcome
+    return ruling

@@ -11,7 +11,7 @@ from ..tensors.arrays import chunks, rms, spread
 from ..tensors.dtypes import Array, U
 from ..tensors.rounding import widen
 from .comparison import Comparison
-from .outcome import Outcome
+from .ruling import Ruling
 
 _FEW_ELEMENTS = 16
 _SHOWN_VALUES = 8
@@ -87,23 +87,23 @@ def _inputs_behind(comparison: Comparison, place: int) -> Json:
     }
 
 
-def _rmse_floor(comparison: Comparison, outcome: Outcome, expected_rms: float) -> float:
+def _rmse_floor(comparison: Comparison, ruling: Ruling, expected_rms: float) -> float:
     """An RMSE that says nothing about the kernel: one float32 rounding, or the luck of an order."""
-    floor = max(outcome.rmse_floor, 0.3 * U * expected_rms if comparison.dtype.is_float else 0)
-    if outcome.band is None or outcome.rmse_floor:
+    floor = max(ruling.rmse_floor, 0.3 * U * expected_rms if comparison.dtype.is_float else 0)
+    if ruling.band is None or ruling.rmse_floor:
         return floor
-    limits = outcome.band.limit.reshape(-1)
+    limits = ruling.band.limit.reshape(-1)
     if comparison.oracle.is_unordered:
-        return max(floor, outcome.slack / 2 * rms(widen(limits[spread(limits.size, 4096)])))
+        return max(floor, ruling.limit_factor / 2 * rms(widen(limits[spread(limits.size, 4096)])))
     return max(floor, rms(widen(limits))) if limits.size < _FEW_ELEMENTS else floor
 
 
-def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | None) -> Json:
+def measure(comparison: Comparison, ruling: Ruling, by_float_limit: Ruling | None) -> Json:
     actual = comparison.actual.reshape(-1)
     expected = comparison.expected.reshape(-1)
     figures = _statistics(actual, expected)
-    place = outcome.worst
-    at = slice(outcome.worst, outcome.worst + 1)
+    place = ruling.worst
+    at = slice(ruling.worst, ruling.worst + 1)
     worst = None
     if actual.size:
         shape = comparison.oracle.expected[comparison.name].shape
@@ -111,19 +111,19 @@ def measure(comparison: Comparison, outcome: Outcome, by_float_limit: Outcome | 
             "index": [int(i) for i in np.unravel_index(place, shape)],
             "actual": float(actual[place]),
             "expected": float(expected[place]),
-            "limit": float(outcome.tolerances.piece(at)[0]),
+            "limit": float(ruling.tolerances.piece(at)[0]),
             "inputs": _inputs_behind(comparison, place),
         }
-        if math.isinf(outcome.errors.piece(at)[0]):
+        if math.isinf(ruling.errors.piece(at)[0]):
             figures["max_abs_error"] = math.inf
-    measured = by_float_limit or outcome
+    measured = by_float_limit or ruling
     unmeasured = None if by_float_limit is None else 0.0
     return {
         **figures,
         "float_limit": unmeasured if measured.band is None else float(measured.band.limit.max(initial=0)),
-        "mismatches": int(np.count_nonzero(outcome.wrong)),
-        "skipped": outcome.skipped + comparison.undefined,
+        "mismatches": int(np.count_nonzero(ruling.wrong)),
+        "skipped": ruling.skipped + comparison.undefined,
         "worst": worst,
-        "limit_used": outcome.limit_used,
+        "limit_used": ruling.limit_used,
         "rmse_floor": _rmse_floor(comparison, measured, figures["expected"]["rms"] or 0),
     }

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..calling import defaults_of
-from ..functions import Function
-from ..model import AscendError
+from ..functions.calling import defaults_of
+from ..functions.loading import Function
+from ..model import AscendError, Stage
 from ..tensors.dtypes import Array, dtype_named, dtype_of
 from ..trace.escapes import confirmed, keeps_to_float64, obstacle_in
 from ..trace.flow import NARROW, Allowance, Flow
@@ -66,7 +66,7 @@ class Oracle:
     @cached_property
     def _unrecorded(self) -> Reference:
         if self.function is None:
-            raise AscendError("this needs a reference function, and the case has only golden files", "verdict")
+            raise AscendError("this needs a reference function, and the case has only golden files", Stage.VERDICT)
         return Reference.of(self.function, self.attrs, self.names, self.declaration.raw_integers, self._framework)
 
     @property
@@ -183,7 +183,7 @@ class Oracle:
         try:
             return replay(self.trace, inputs=changed)
         except ReplayError as error:
-            raise AscendError(f"the reference cannot be replayed: {error}", "reference") from error
+            raise AscendError(f"the reference cannot be replayed: {error}", Stage.REFERENCE) from error
 
     @cached_property
     def declared_bounds(self) -> Mapping[str, Array]:
@@ -226,7 +226,7 @@ class Oracle:
             return None
         known = {**defaults_of(self.function), **self.attrs, **self.inputs}
         if name not in known:
-            raise AscendError(f"the reference declares {name!r}, which is not one of its parameters", "reference")
+            raise AscendError(f"the reference declares {name!r}, which is not one of its parameters", Stage.REFERENCE)
         return known[name]
 
     @cached_property
@@ -236,7 +236,7 @@ class Oracle:
             return None
         names = (declared.a, declared.b, declared.row_scale, declared.column_scale)
         if missing := [name for name in names if name not in self.inputs]:
-            raise AscendError(f"the reference needs the input {missing[0]!r}", "reference")
+            raise AscendError(f"the reference needs the input {missing[0]!r}", Stage.REFERENCE)
         a, b, row_scale, column_scale = (self.inputs[name] for name in names)
         return Batches(a, b, row_scale, column_scale, dtype_named(declared.accumulator), names)
 

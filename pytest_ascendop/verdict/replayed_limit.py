@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import AscendError, Stage
 from ..tensors.arrays import in_chunks
 from ..tensors.dtypes import FLOAT32, Array, U, dtype_of
 from ..tensors.rounding import widen
@@ -21,7 +21,7 @@ from .band_check import check
 from .comparison import Comparison
 from .drift import DEVIATIONS
 from .oracle import Oracle
-from .outcome import Outcome
+from .ruling import Ruling
 from .spread import Spread
 
 STAGES = ((4, 30), (6, 10), (8, 5), (16, 2), (64, 1))
@@ -53,15 +53,17 @@ def _intermediate(oracle: Oracle, name: str) -> Array:
 
 def _special_in_own_types(comparison: Comparison) -> Array | None:
     """Where the reference's own run and its replay disagree on NaN or infinity, and the kernel is like the former."""
-    if np.isfinite(comparison.actual).all() and comparison.target is comparison.expected:
+    if np.isfinite(comparison.actual).all() and comparison.finite_expected is comparison.expected:
         return None
     own = widen(comparison.oracle.run_plainly[comparison.name])
     if own.size != comparison.actual.size:
         return None
     own = own.reshape(comparison.actual.shape)
-    overflows = (np.isinf(own) & (comparison.values == own)) | (np.isnan(own) & np.isnan(comparison.values))
+    overflows = (np.isinf(own) & (comparison.wide_actual == own)) | (np.isnan(own) & np.isnan(comparison.wide_actual))
     # An infinity times a convolution's padding is NaN in one of torch's kernels, and left out in another.
-    has_no_nan = np.isnan(comparison.expected) & ~np.isnan(own) & np.isclose(comparison.values, own, rtol=_SAME_VALUE)
+    has_no_nan = (
+        np.isnan(comparison.expected) & ~np.isnan(own) & np.isclose(comparison.wide_actual, own, rtol=_SAME_VALUE)
+    )
     return np.asarray(overflows | has_no_nan)
 
 
@@ -69,7 +71,7 @@ def _least_band(comparison: Comparison, precision: Precision) -> Band:
     """What needs no noisy run: one float32 rounding."""
     oracle = comparison.oracle
     shape = comparison.actual.shape
-    band = Band(in_chunks(lambda target: U * np.abs(target), comparison.target))
+    band = Band(in_chunks(lambda target: U * np.abs(target), comparison.finite_expected))
     if oracle.has_own_roundings:
         band = replace(band, stored_as=comparison.stored_as)
         band = replace(band, excused=_special_in_own_types(comparison))
@@ -83,24 +85,24 @@ def _measured(least: Band, spread: Spread, name: str) -> Band:
     return replace(least, limit=np.maximum(least.limit, _LIMIT_PER_DEVIATION * deviation), drift=spread.drift(name))
 
 
-def _with_other_sides(comparison: Comparison, least: Band, spread: Spread, outcome: Outcome) -> Band | None:
+def _with_other_sides(comparison: Comparison, least: Band, spread: Spread, ruling: Ruling) -> Band | None:
     """Each element is held against whichever side of its jumps it is nearest to."""
-    assert outcome.band is not None
+    assert ruling.band is not None
     name = comparison.name
     centre = comparison.expected
-    limit = outcome.band.limit
+    limit = ruling.band.limit
     for side in spread.other_sides():
         side.extend(spread.runs)
         theirs = side.centre[name].reshape(centre.shape)
         own_least = replace(least, limit=U * np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)))
         their_limit = _measured(own_least, side, name).limit
-        excess = comparison.errors_from(centre).whole - outcome.slack * limit
-        is_nearer = comparison.errors_from(theirs).whole - outcome.slack * their_limit < excess
+        excess = comparison.errors_from(centre).whole - ruling.limit_factor * limit
+        is_nearer = comparison.errors_from(theirs).whole - ruling.limit_factor * their_limit < excess
         # Where the sides agree there is no jump, and no reason for a second chance.
         is_nearer &= theirs != comparison.expected
         centre = np.where(is_nearer, theirs, centre)
         limit = np.where(is_nearer, their_limit, limit)
-    return None if centre is comparison.expected else replace(outcome.band, centre=centre, limit=limit)
+    return None if centre is comparison.expected else replace(ruling.band, centre=centre, limit=limit)
 
 
 def looser_notes(oracle: Oracle, name: str) -> Iterator[str]:
@@ -133,33 +135,33 @@ def _hints(oracle: Oracle) -> Iterator[str]:
         )
 
 
-def _by_stages(comparison: Comparison, least: Band, precision: Precision) -> Outcome:
+def _by_stages(comparison: Comparison, least: Band, precision: Precision) -> Ruling:
     spread = comparison.spread(precision)
     for runs, hopeless in STAGES:
         spread.extend(runs)
-        outcome = check(comparison, _measured(least, spread, comparison.name), precision)
-        if not outcome.passed and (band := _with_other_sides(comparison, least, spread, outcome)):
-            outcome = check(comparison, band, precision)
-        is_widespread = not comparison.oracle.is_small and outcome.drift is None and outcome.wrong.mean() > _WIDESPREAD
-        if outcome.passed or ((outcome.limit_used > hopeless or is_widespread) and not spread.has_rare_turns):
+        ruling = check(comparison, _measured(least, spread, comparison.name), precision)
+        if not ruling.passed and (band := _with_other_sides(comparison, least, spread, ruling)):
+            ruling = check(comparison, band, precision)
+        is_widespread = not comparison.oracle.is_small and ruling.drift is None and ruling.wrong.mean() > _WIDESPREAD
+        if ruling.passed or ((ruling.limit_used > hopeless or is_widespread) and not spread.has_rare_turns):
             break
-    return outcome
+    return ruling
 
 
-def by_replays(comparison: Comparison, precision: Precision) -> Outcome:
+def by_replays(comparison: Comparison, precision: Precision) -> Ruling:
     oracle = comparison.oracle
     # Whether or not this output needs the replays: a case that can pass must be able to fail.
     oracle.require_room_for_noise()
     least = _least_band(comparison, precision)
     # A small case is always measured, so that a weak pass is seen as one. A large one that is this exact is not weak.
-    if not oracle.is_small and (outcome := check(comparison, least, precision)).passed:
-        return outcome
+    if not oracle.is_small and (ruling := check(comparison, least, precision)).passed:
+        return ruling
     try:
-        outcome = _by_stages(comparison, least, precision)
+        ruling = _by_stages(comparison, least, precision)
     except ReplayError as error:
-        raise AscendError(f"the reference cannot be replayed: {error}", "reference") from error
+        raise AscendError(f"the reference cannot be replayed: {error}", Stage.REFERENCE) from error
     return replace(
-        outcome,
+        ruling,
         notes=tuple(looser_notes(oracle, comparison.name)),
-        hints=() if outcome.passed else tuple(_hints(oracle)),
+        hints=() if ruling.passed else tuple(_hints(oracle)),
     )

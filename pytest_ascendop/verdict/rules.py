@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..calling import defaults_of
+from ..functions.calling import defaults_of
 from ..model import AscendError, Json
 from ..text.wording import brief, suggestion
 from ..trace.matmul_noise import ACCUMULATORS
 from . import standards
 from .comparison import Comparison
 from .float_limit import float_limit
-from .outcome import Outcome
+from .ruling import Ruling
 
-RULES: dict[str, Callable[..., Outcome]] = {
+RULES: dict[str, Callable[..., Ruling]] = {
     "float_limit": float_limit,
     "exact": standards.exact,
     "allclose": standards.allclose,
@@ -72,9 +72,9 @@ class Rule:
         settings = ",".join(f"{key}={_spelled(value)}" for key, value in self.given.items())
         return f"{self.name}:{settings}" if settings else self.name
 
-    def apply(self, comparison: Comparison) -> Outcome:
-        outcome = RULES[self.name](comparison, **self.given)
-        return outcome if self.name == "float_limit" else standards.refusing_non_finite(comparison, outcome)
+    def apply(self, comparison: Comparison) -> Ruling:
+        ruling = RULES[self.name](comparison, **self.given)
+        return ruling if self.name == "float_limit" else standards.refusing_non_finite(comparison, ruling)
 
 
 GOLDEN_RULE = Rule("mixed_tolerance", {"min_match": 1.0})

@@ -11,48 +11,48 @@ from ..tensors.dtypes import Array
 from ..tensors.rounding import widen
 from ..text.wording import counted
 from .comparison import Comparison
-from .outcome import Outcome
+from .ruling import Ruling
 
 PLAINLY_WRONG = 0.1
 _SAMPLE = 1024
 _ROW_SAMPLE = 8
 
 
-def _has_finite_values(comparison: Comparison, outcome: Outcome) -> bool:
+def _has_finite_values(comparison: Comparison, ruling: Ruling) -> bool:
     finite = 0
     for (piece,) in chunks(comparison.expected):
         finite += int(np.count_nonzero(np.isfinite(piece)))
-        if finite > outcome.skipped:
+        if finite > ruling.skipped:
             return True
     return False
 
 
-def _junk_rows(comparison: Comparison, outcome: Outcome, typical: float) -> int:
+def _junk_rows(comparison: Comparison, ruling: Ruling, typical: float) -> int:
     """Rows that would take any values of a tenth of the output's usual size, and a tenth of their own."""
-    if outcome.band is None:
+    if ruling.band is None:
         return 0
     width = comparison.gauge.width
     columns = spread(width, _ROW_SAMPLE)
-    limits = outcome.slack * outcome.band.limit.reshape(-1, width)[:, columns]
-    sizes = np.maximum(np.abs(comparison.target.reshape(-1, width)[:, columns]), typical)
+    limits = ruling.limit_factor * ruling.band.limit.reshape(-1, width)[:, columns]
+    sizes = np.maximum(np.abs(comparison.finite_expected.reshape(-1, width)[:, columns]), typical)
     return int(np.count_nonzero((limits > PLAINLY_WRONG * sizes).all(axis=1)))
 
 
-def weakness(comparison: Comparison, outcome: Outcome, passes: Callable[[Array], bool]) -> str | None:
+def weakness(comparison: Comparison, ruling: Ruling, passes: Callable[[Array], bool]) -> str | None:
     """Why a pass is weak, if it is. `passes` judges another output by the same rule."""
     name = comparison.name
     if not comparison.actual.size:
         return None
-    if not _has_finite_values(comparison, outcome):
+    if not _has_finite_values(comparison, ruling):
         return f"no finite value of {name} was compared"
     if name in comparison.oracle.choices.arbitrary:
         return f"other indices would pass as {name} too: the values that it chooses among are all tied"
     places = spread(comparison.actual.size, _SAMPLE)
-    sizes = np.abs(comparison.target.reshape(-1)[places])
-    limits = outcome.tolerances.sampled(lambda values: values.reshape(-1)[places])
+    sizes = np.abs(comparison.finite_expected.reshape(-1)[places])
+    limits = ruling.tolerances.sampled(lambda values: values.reshape(-1)[places])
     # A rule may exempt some elements, so only a sample that is mostly beyond doubt saves running it again.
     is_tight = np.mean(2 * limits < PLAINLY_WRONG * sizes) > 0.5
-    if not is_tight and (comparison.dtype.is_float or outcome.notes or limits.any()):
+    if not is_tight and (comparison.dtype.is_float or ruling.notes or limits.any()):
         right = widen(comparison.rounded(comparison.expected))
         for scale, what in ((0, f"an all-zero {name}"), (1 + PLAINLY_WRONG, f"a {name} that is 10% off")):
             wrong = comparison.rounded(np.where(np.isfinite(right), scale * right, right))
@@ -63,6 +63,6 @@ def weakness(comparison: Comparison, outcome: Outcome, passes: Callable[[Array],
     typical = rms(sizes) or 1.0
     if is_sampled_whole and limits.max() < PLAINLY_WRONG * typical:
         return None
-    if rows := _junk_rows(comparison, outcome, typical):
+    if rows := _junk_rows(comparison, ruling, typical):
         return f"junk would pass in {counted(rows, 'row')} of {name}, where honest kernels disagree widely"
     return None

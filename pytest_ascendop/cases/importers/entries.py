@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from ...calling import with_lists
+from ...functions.calling import with_lists
 from ...model import AscendError, Json, Role, Shape, TensorSpec
 from ...tensors.dtypes import dtype_named
 from ...tensors.layouts import FRACTAL, stored_shape

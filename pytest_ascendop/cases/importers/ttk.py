@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from ...calling import list_name
+from ...functions.calling import list_name
 from ...model import AscendError, Json, Shape
 from ...tensors.dtypes import dtype_named
 from ...text.wording import brief

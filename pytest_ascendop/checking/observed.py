@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .model import AscendError, Json, Result, Settings, Verdict
-from .runner.run import from_verdict
-from .tensors.arrays import digest
-from .tensors.dtypes import Array, dtype_of
+from ..model import AscendError, Json, Result, Settings, Status, Verdict
+from ..runner.run import from_verdict
+from ..tensors.arrays import digest
+from ..tensors.dtypes import Array, dtype_of
 
 RuleSpec = str | Mapping[str, Any]
 
@@ -84,7 +84,7 @@ def _result(blank: Result, call: Call, settings: Settings) -> Result:
 
 
 def _report(observer: Observer, result: Result, started: float) -> Result:
-    if result.status != "passed":
+    if result.status is not Status.PASSED:
         result = replace(result, message=f"{result.message}\n  rerun: {observer.rerun}")
     observer.hear(replace(result, duration=round(time.perf_counter() - started, 6)))
     return result
@@ -100,13 +100,13 @@ def asserted(op: Any, rule: RuleSpec, judge: Callable[[RuleSpec], Call]) -> Verd
         return verdict
     observer = _observers[-1]
     started = time.perf_counter()
-    blank = Result(id="", name="", op=operator_name(op), status="error")
+    blank = Result(id="", name="", op=operator_name(op), status=Status.ERROR)
     try:
         call = judge(observer.rule or rule)
     except AscendError as error:
         _report(observer, replace(blank, stage=error.stage, message=str(error)), started)
         raise
     result = _report(observer, _result(blank, call, observer.settings), started)
-    if result.status != "passed":
+    if result.status is not Status.PASSED:
         raise AssertionError(result.message)
     return call.verdict

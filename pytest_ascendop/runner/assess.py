@@ -9,19 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from .diagnosis.evidence import Evidence
-from .diagnosis.findings import diagnose
-from .diagnosis.message import failure_message, worst_line
-from .diagnosis.picture import heat_map, text_map
-from .kernels.spec import KernelRun
-from .model import WEAK_NOTE, Finding, Json, Verdict
-from .tensors.dtypes import Array, dtype_of
-from .text.wording import shape_text
-from .verdict.judge import Judge
-from .verdict.metrics import measure
-from .verdict.outcome import Outcome
-from .verdict.rules import Rule
-from .verdict.weakness import weakness
+from ..diagnosis.evidence import Evidence
+from ..diagnosis.findings import diagnose
+from ..diagnosis.message import failure_message, worst_line
+from ..diagnosis.picture import heat_map, text_map
+from ..kernels.spec import KernelRun
+from ..model import WEAK_NOTE, Finding, Json, Verdict
+from ..tensors.dtypes import Array, dtype_of
+from ..text.wording import shape_text
+from ..verdict.judge import Judge
+from ..verdict.metrics import measure
+from ..verdict.rules import Rule
+from ..verdict.ruling import Ruling
+from ..verdict.weakness import weakness
 
 _SETTINGS: tuple[Json, ...] = (
     *({"roundings": count} for count in (2, 3)),
@@ -53,8 +53,8 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
     comparison = evidence.comparison
     if not comparison.dtype.is_float or evidence.is_batch_sum:
         return None
-    most_flushed = comparison.dtype.tiny + (evidence.outcome.band.flushed_terms if evidence.outcome.band else 0)
-    if comparison.error.max(where=evidence.outcome.wrong, initial=0) <= most_flushed:
+    most_flushed = comparison.dtype.tiny + (evidence.ruling.band.flushed_terms if evidence.ruling.band else 0)
+    if comparison.error.max(where=evidence.ruling.wrong, initial=0) <= most_flushed:
         flushing = replace(rule, given={**rule.given, "subnormals": "flush"})
         if flushing.apply(comparison).passed:
             return flushing
@@ -64,10 +64,10 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
     return next((other for other in rules if other != rule and other.apply(comparison).passed), None)
 
 
-def _disagreement(name: str, rule: Rule, outcome: Outcome, by_limit: Outcome | None) -> list[str]:
-    if by_limit is None or by_limit.passed == outcome.passed:
+def _disagreement(name: str, rule: Rule, ruling: Ruling, by_limit: Ruling | None) -> list[str]:
+    if by_limit is None or by_limit.passed == ruling.passed:
         return []
-    if outcome.passed:
+    if ruling.passed:
         return [f"{rule.name} and float_limit disagree: {name} passes here, but under float_limit {by_limit.reason}"]
     return [f"{rule.name} and float_limit disagree: {name} is within float_limit, so this may be honest rounding"]
 
@@ -75,24 +75,24 @@ def _disagreement(name: str, rule: Rule, outcome: Outcome, by_limit: Outcome | N
 def _judge_values(judge: Judge, name: str, actual: Array, tiling: Mapping[str, int], output: Json) -> _Judged:
     rule = judge.rule_for(name)
     comparison = judge.comparison(name, actual)
-    outcome = rule.apply(comparison)
-    by_limit: Outcome | None = outcome
+    ruling = rule.apply(comparison)
+    by_limit: Ruling | None = ruling
     if rule.name != "float_limit":
         by_limit = Rule().apply(judge.comparison(name, actual, Rule())) if judge.oracle.function else None
-    output = {**output, **measure(comparison, outcome, by_limit)}
-    notes = [*outcome.notes, *_disagreement(name, rule, outcome, by_limit)]
+    output = {**output, **measure(comparison, ruling, by_limit)}
+    notes = [*ruling.notes, *_disagreement(name, rule, ruling, by_limit)]
     if comparison.integer_overflow:
         notes.append(
             f"{name} overflows {comparison.dtype.name}; judged as a kernel that {comparison.integer_overflow[0]}"
         )
-    if outcome.passed:
-        return _Judged(output, None, notes, weakness=weakness(comparison, outcome, lambda x: judge.passes(name, x)))
-    complaint = f"{name} ({comparison.dtype.name} {shape_text(actual.shape)}) fails {rule}: {outcome.reason}"
+    if ruling.passed:
+        return _Judged(output, None, notes, weakness=weakness(comparison, ruling, lambda x: judge.passes(name, x)))
+    complaint = f"{name} ({comparison.dtype.name} {shape_text(actual.shape)}) fails {rule}: {ruling.reason}"
     if not judge.explains:
         return _Judged(output, complaint, notes, detail=[worst_line(output)])
 
     is_real = by_limit is None or not by_limit.passed
-    evidence = Evidence(comparison, by_limit if by_limit and is_real else outcome, tiling)
+    evidence = Evidence(comparison, by_limit if by_limit and is_real else ruling, tiling)
     undiagnosed = _Judged(output, complaint, notes, detail=[worst_line(output)])
     try:
         return _diagnosed(undiagnosed, evidence, rule, judge.root, is_real=is_real)
@@ -108,7 +108,7 @@ def _diagnosed(judged: _Judged, evidence: Evidence, rule: Rule, root: Path, *, i
     kinds = {finding.kind for finding in diagnosis.findings}
     notes = list(judged.notes)
     if kinds <= {"unexplained", "precision"}:
-        notes += evidence.outcome.hints
+        notes += evidence.ruling.hints
     if rule.name == "float_limit" and (looser := _setting_that_passes(evidence, rule, kinds)):
         notes.append(f"{comparison.name} passes the rule {looser}; set that only if the kernel is meant to work so")
         if rounded := next((x for x in diagnosis.findings if x.line and "is rounded to" in x.message), None):

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from .calling import accepted_names
-from .cases.write import relocated, save_case
-from .functions import BUNDLED, locate, split_spec
-from .kernels.buffers import held_specs
-from .kernels.command import copy_extras, file_stem, tensor_paths
-from .model import Case, TensorSpec
-from .runner.conventions import convention_of
-from .runner.inputs import attrs_for_prepare, with_inputs
-from .runner.prepare import Prepared, names_torch, reference_of
-from .runner.run import Execution
-from .tensors.dtypes import Array, dtype_named
-from .tensors.files import split_key, stored_bytes, write_tensor
-from .verdict.judge import Judge
+from ..cases.write import relocated, save_case
+from ..functions.calling import accepted_names
+from ..functions.locating import BUNDLED, locate, split_spec
+from ..kernels.buffers import held_specs
+from ..kernels.command import copy_extras, file_stem, tensor_paths
+from ..model import Case, Stage, TensorSpec
+from ..tensors.dtypes import Array, dtype_named
+from ..tensors.files import split_key, stored_bytes, write_tensor
+from ..verdict.judge import Judge
+from .conventions import convention_of
+from .inputs import attrs_for_prepare, with_inputs
+from .prepare import Prepared, names_torch, reference_of
+from .run import CaseRun
 
 CASE_FILE = "case.json"
 REFERENCE_FILE = "reference.py"
@@ -36,13 +36,13 @@ def _with_reference(folder: Path, case: Case, portable: Case, judge: Judge | Non
         for name, given in case.reference["files"].items():
             file, key = split_key(given)
             files[name] = f"golden_{name}{Path(file).suffix}"
-            shutil.copyfile(locate(file, case.bases, "reference"), folder / files[name])
+            shutil.copyfile(locate(file, case.bases, Stage.REFERENCE), folder / files[name])
             files[name] += f"#{key}" if key else ""
         return replace(portable, reference={"files": files})
     if convention_of(case.reference):
         # A suite's golden may load its neighbours, so it stays where it is.
         return portable
-    source, function = split_spec(address, "reference")
+    source, function = split_spec(address, Stage.REFERENCE)
     # The folder may lose its torch kernel, which can be the only sign that the reference takes tensors.
     is_torch = judge.oracle.uses_torch if judge else names_torch(case.reference)
     if source.endswith(".py"):
@@ -73,24 +73,24 @@ def _taken_by_reference(attrs: Mapping[str, Any], judge: Judge | None) -> Mappin
     return {name: value for name, value in attrs.items() if takes is None or name in takes}
 
 
-def _replay_attrs(execution: Execution, portable: Case) -> Mapping[str, Any] | None:
+def _replay_attrs(case_run: CaseRun, portable: Case) -> Mapping[str, Any] | None:
     """For saved inputs. None where some attribute may have no other taker than `prepare`, which must then stay."""
-    taken = _taken_by_reference(execution.attrs, execution.judge)
+    taken = _taken_by_reference(case_run.attrs, case_run.judge)
     if isinstance(portable.kernel, Mapping) and "files" in portable.kernel:
         return taken
-    is_needed = attrs_for_prepare(execution.case) - (taken.keys() if execution.judge else set())
-    return None if is_needed else execution.attrs
+    is_needed = attrs_for_prepare(case_run.case) - (taken.keys() if case_run.judge else set())
+    return None if is_needed else case_run.attrs
 
 
-def save_failure(folder: Path, execution: Execution, budget: int) -> int:
+def save_failure(folder: Path, case_run: CaseRun, budget: int) -> int:
     """Writes what fits in `budget` bytes, and returns how many that was.
 
     Outputs come first, since generated inputs can be made again from the seed. Where the recorded output
     would not show the failure, the case keeps its own kernel.
     """
-    case = execution.case
-    run = execution.run
-    judge = execution.judge
+    case = case_run.case
+    run = case_run.run
+    judge = case_run.judge
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     portable = replace(relocated(case, folder), search=None)
@@ -109,17 +109,17 @@ def save_failure(folder: Path, execution: Execution, budget: int) -> int:
             portable = replace(
                 portable, benchmark={"files": _write_tensors(folder, judge.benchmark, held_specs(case), theirs)}
             )
-        if (execution.result.kernel or {}).get("kind") == "emulator":
+        if (case_run.result.kernel or {}).get("kind") == "emulator":
             portable = replace(portable, kernel="emulator")
-        elif any(output["mismatches"] for output in execution.result.outputs):
+        elif any(output["mismatches"] for output in case_run.result.outputs):
             tiling = {**case.tiling, **run.tiling}
             portable = replace(portable, kernel={"files": files}, tiling=tiling, repeat=1, timeout=None)
-    attrs = _replay_attrs(execution, portable) if execution.inputs else None
+    attrs = _replay_attrs(case_run, portable) if case_run.inputs else None
     if attrs is not None and used + inputs_size <= budget:
-        portable = _reading(portable, _write_tensors(folder, execution.inputs, case.inputs, paths.inputs), attrs)
+        portable = _reading(portable, _write_tensors(folder, case_run.inputs, case.inputs, paths.inputs), attrs)
         used += inputs_size
-    if execution.log:
-        (folder / "output.log").write_text(execution.log, encoding="utf-8", errors="replace")
+    if case_run.log:
+        (folder / "output.log").write_text(case_run.log, encoding="utf-8", errors="replace")
     save_case(folder / CASE_FILE, portable)
     return used
 
@@ -140,7 +140,7 @@ def export_case(folder: Path, prepared: Prepared) -> list[str]:
         blank = np.zeros(spec.shape, dtype_named(spec.dtype).numpy)
         comparison = judge.comparison(name, blank)
         golden = "output/golden.bin" if len(case.outputs) == 1 else f"output/golden_{file_stem(name)}.bin"
-        write_tensor(folder / golden, comparison.rounded(comparison.exact).reshape(spec.shape), spec)
+        write_tensor(folder / golden, comparison.rounded(comparison.unwidened_expected).reshape(spec.shape), spec)
     returned = dict(paths.outputs)
     portable = _with_reference(folder, case, relocated(case, folder), judge)
     attrs = _taken_by_reference(case.attrs, judge)

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from .functions import Function
-from .model import AscendError
-from .text.wording import suggestion
+from ..model import AscendError, Stage
+from ..text.wording import suggestion
+from .loading import Function
 
 
 @lru_cache(maxsize=256)
@@ -95,7 +95,7 @@ def call(function: Function, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
     return function(*leading, **arguments)
 
 
-def name_outputs(returned: Any, names: Sequence[str], what: str, stage: str) -> dict[str, Any]:
+def name_outputs(returned: Any, names: Sequence[str], what: str, stage: Stage) -> dict[str, Any]:
     """An array, a dict or a tuple, as a dict by output name."""
     if isinstance(returned, Mapping):
         returned = {**returned, **without_lists(returned)}
@@ -119,7 +119,7 @@ def name_outputs(returned: Any, names: Sequence[str], what: str, stage: str) -> 
 
 
 def outputs_of(
-    returned: Any, names: Sequence[str], arguments: Mapping[str, Any], what: str, stage: str
+    returned: Any, names: Sequence[str], arguments: Mapping[str, Any], what: str, stage: Stage
 ) -> dict[str, Any]:
     """Like `name_outputs`. An output with an argument's name may be left out, and is then that argument."""
     in_place = {name: arguments[name] for name in names if name in arguments}

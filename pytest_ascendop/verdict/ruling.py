@@ -14,7 +14,7 @@ from .drift import Drift
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Ruling:
     """`reason` is None for a pass, which some rules give despite `wrong` elements."""
 
     reason: str | None
@@ -27,7 +27,7 @@ class Outcome:
     past_half: int
     """How many errors use over half of their tolerance."""
     band: Band | None = None
-    slack: float = 0.0
+    limit_factor: float = 0.0
     """The multiple of the band's limit that the tolerance holds."""
     skipped: int = 0
     rmse_floor: float = 0.0
@@ -62,7 +62,7 @@ def limit_shares(error: Array, tolerance: Array) -> Array:
 
 def every_element(
     error: Array | Deferred, tolerance: Array | Deferred, complaint: str = "are past their limit"
-) -> Outcome:
+) -> Ruling:
     errors = Deferred.of(error)
     tolerances = Deferred.of(tolerance)
     wrong = np.empty(math.prod(errors.shape), bool)
@@ -81,4 +81,4 @@ def every_element(
         best = max(best, (float(shares[place]), float(found[place]), -span.start - place))
     count = int(np.count_nonzero(wrong))
     reason = f"{share(count, wrong.size)} {complaint}" if count else None
-    return Outcome(reason, errors, tolerances, wrong.reshape(errors.shape), -best[2], best[0], past_half)
+    return Ruling(reason, errors, tolerances, wrong.reshape(errors.shape), -best[2], best[0], past_half)

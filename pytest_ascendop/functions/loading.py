@@ -1,4 +1,4 @@
-"""Finds the files and loads the functions that case files name."""
+"""Loads the functions that case files name."""
 
 from __future__ import annotations
 
@@ -9,81 +9,29 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .model import AscendError
-from .text.wording import suggestion
+from ..model import AscendError, Stage
+from ..text.wording import suggestion
+from .locating import BUNDLED, PACKAGE, file_digest, locate, split_spec
 
 Function = Callable[..., Any]
 
-_PACKAGE = Path(__file__).resolve().parent
-BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
-"""Holds our ops/, refs/ and cases/: inside the package in a wheel, beside it in a checkout."""
-
-
-@cache
-def bundled_operators() -> list[str]:
-    return sorted(path.stem for path in (BUNDLED / "ops").glob("[!_]*.py"))
-
-
-def find(name: str, bases: Sequence[Path]) -> Path | None:
-    # os.path.exists, unlike Path.exists, is simply false for a name that is too long.
-    return next((base / name for base in bases if os.path.exists(base / name)), None)
-
-
-def locate(name: str, bases: Sequence[Path], stage: str) -> Path:
-    path = find(name, bases)
-    if path is None:
-        where = "" if os.path.isabs(name) else " beside the case file or in the project root"
-        raise AscendError(f"no file {name!r}{where if len(bases) > 1 else ''}", stage)
-    return path
-
-
-def build_folder(command: Mapping[str, Any], bases: Sequence[Path]) -> Path:
-    """Where a build runs: its `build_dir`, or else the first place that has its sources or a Makefile."""
-    if "build_dir" in command:
-        return locate(command["build_dir"], bases, "build")
-    clues = [word for word in (*command["build"], "Makefile", "CMakeLists.txt") if word and not os.path.isabs(word)]
-    return next((base for clue in clues for base in bases if find(clue, [base])), bases[-1])
-
-
-def may_be_project_file(word: str, command: Mapping[str, Any]) -> bool:
-    """False for an argument that means the command's working folder, even if the project has an old namesake."""
-    own = {*command.get("paths", {}).values(), *(Path(name).name for name in command.get("copy", ()))}
-    path = os.path.normpath(word)
-    is_own = path in map(os.path.normpath, own) or path.split(os.sep)[0] in (".", "input", "output")
-    return not (is_own or word.startswith("-"))
-
-
-@lru_cache(maxsize=256)
-def _digest(path: Path, modified: int, size: int) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()[:16]
-
-
-def file_digest(path: Path) -> str | None:
-    try:
-        status = path.stat()
-        return _digest(path, status.st_mtime_ns, status.st_size) if path.is_file() else None
-    except OSError:
-        return None
+_SHOWN_FRAMES = 6
 
 
 def _user_traceback(error: BaseException) -> str:
     frames = [
         f'  File "{Path(frame.filename).name}", line {frame.lineno}, in {frame.name}\n    {frame.line}\n'
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((str(_PACKAGE), "<frozen"))
+        if not frame.filename.startswith((str(PACKAGE), "<frozen"))
     ]
-    return "".join(frames[-6:]).rstrip()
+    return "".join(frames[-_SHOWN_FRAMES:]).rstrip()
 
 
 def without_traceback(message: str) -> str:
@@ -92,7 +40,7 @@ def without_traceback(message: str) -> str:
 
 
 @contextmanager
-def user_code(what: str, stage: str) -> Iterator[None]:
+def user_code(what: str, stage: Stage) -> Iterator[None]:
     """Turns whatever the user's code raises into an error of `stage`, with their frames alone."""
     try:
         yield
@@ -142,14 +90,7 @@ def _module_names(folder: Path) -> frozenset[str]:
     return frozenset(path.stem for path in folder.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists())
 
 
-def split_spec(spec: str, stage: str) -> tuple[str, str]:
-    source, _, name = spec.rpartition(":")
-    if not source or not name:
-        raise AscendError(f"found {spec!r}; expected 'path.py:function' or 'module:function'", stage)
-    return source, name
-
-
-def load_function(spec: str, bases: Sequence[Path], stage: str) -> Function:
+def load_function(spec: str, bases: Sequence[Path], stage: Stage) -> Function:
     """The function named by 'path.py:function' or 'module:function'."""
     source, name = split_spec(spec, stage)
     with user_code(f"importing {Path(source).name}", stage):

@@ -1,0 +1,1 @@
+"""The functions and files that users name: finding, loading and calling them."""
