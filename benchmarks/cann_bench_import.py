@@ -17,14 +17,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_ascendop.cases.load import load_cases
-from pytest_ascendop.model import Settings
+from pytest_ascendop.model import KernelKind, KernelSpec, Settings
 from pytest_ascendop.runner.inputs import check_data
 from pytest_ascendop.runner.prepare import prepare
 from pytest_ascendop.runner.run import execute
 
 
 def with_golden_as_kernel(case):
-    return replace(case, kernel={"torch": case.reference["torch"].removesuffix("_oracle"), "device": "cpu"})
+    return replace(case, kernel=KernelSpec(KernelKind.TORCH, case.reference.address.removesuffix("_oracle"), "cpu"))
 
 
 def elements(case):

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pytest_ascendop.cases.code import parse_kernel
 from pytest_ascendop.cases.importers.convert import import_file
 from pytest_ascendop.cases.importers.options import Options
 from pytest_ascendop.cases.importers.ttk_plugins import plugin_files
@@ -107,7 +108,7 @@ def sample(checkout, folder):
     tally = Counter()
     for case in islice(small_cases(checkout, folder), SAMPLE_SIZE):
         running[:] = [case]
-        result = execute(replace(case, kernel="__main__:stand_in"), Settings(diagnose=False)).result
+        result = execute(replace(case, kernel=parse_kernel("__main__:stand_in")), Settings(diagnose=False)).result
         tally[result.status] += 1
         print(result.status, case.id, result.message[:420].replace("\n", " | "), flush=True)
     print(dict(tally))

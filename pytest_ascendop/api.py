@@ -9,14 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .checking.observed import Call, RuleSpec, asserted
+from .checking.observed import Call, asserted
 from .emulator.operator import operator_of
 from .emulator.socs import overflow_of
 from .emulator.tiling import parse_tiling
 from .functions.calling import accepted_names, call, refuse_unused, without_lists
 from .functions.loading import Function, load_function
 from .kernels.spec import KernelRun, resolve_kernel
-from .model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Launch, Role, Stage, TensorSpec, Verdict
+from .model import (
+    DEFAULT_SEED,
+    DEFAULT_SOC,
+    EMULATOR,
+    AscendError,
+    Case,
+    Choice,
+    Launch,
+    Role,
+    Stage,
+    TensorSpec,
+    Verdict,
+)
 from .runner.assess import assess
 from .runner.prepare import reference_named
 from .tensors.arrays import as_array, is_tensor
@@ -92,7 +104,7 @@ def assert_correct(
     """Like `verify`, but raises AssertionError, with the full message, for a wrong output."""
     __tracebackhide__ = True
 
-    def judge(chosen: RuleSpec) -> Call:
+    def judge(chosen: Choice) -> Call:
         verdict = verify(op, inputs, actual, attrs, chosen, soc=soc, tiling=tiling)
         return Call(verdict, _arrays(inputs), attrs or {}, soc)
 
@@ -116,7 +128,7 @@ def emulate(
     `dtype` is the output's, by default the operator's own. `seed` orders racing cores. What the vendor's
     operator would refuse raises AscendError, and an access out of bounds gives a RuntimeWarning.
     """
-    function = load_function(resolve_kernel("emulator", Case(op, op)).function, [Path.cwd()], Stage.KERNEL)
+    function = load_function(resolve_kernel(EMULATOR, Case(op, op)).function, [Path.cwd()], Stage.KERNEL)
     operator = operator_of(function)
     arrays = _arrays(inputs)
     attrs = attrs or {}

@@ -34,7 +34,7 @@ def _one_of(options: Sequence[Any]) -> st.SearchStrategy[Any]:
 
 def sizes(low: int = 1, high: int = 512, *, multiple_of: int = 1) -> st.SearchStrategy[int]:
     """Sizes from `low` to `high`. Half are at an end or within one step of an edge. They shrink toward `low`."""
-    allowed = size_range("size", {"range": (low, high), "multiple_of": multiple_of})
+    allowed = size_range("size", int(low), int(high), int(multiple_of))
     nearby = {(edge // multiple_of + step) * multiple_of for edge in _EDGES for step in (-1, 0, 1)}
     edges = sorted({*allowed[:3], allowed[-1], *(size for size in nearby if size in allowed)})
     anywhere = _one_of(allowed)

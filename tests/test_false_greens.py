@@ -68,14 +68,14 @@ def test_an_old_answer_fails_a_repeat(project):
 
 
 BREAKS_DIAGNOSIS = """
-import pytest_ascendop.runner.assess
+import pytest_ascendop.runner.assess_output
 
 errors = [MemoryError(), ZeroDivisionError("division by zero")]
 
 def diagnose(*args, **kwargs):
     raise errors.pop(0)
 
-pytest_ascendop.runner.assess.diagnose = diagnose
+pytest_ascendop.runner.assess_output.diagnose = diagnose
 """
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from pytest_ascendop import verify
+from pytest_ascendop.cases.code import parse_kernel
 from pytest_ascendop.kernels.spec import resolve_kernel
-from pytest_ascendop.model import AscendError, Case, Settings, TensorSpec
+from pytest_ascendop.model import AscendError, Case, FunctionSpec, Settings, TensorSpec, recorded
 from pytest_ascendop.runner.run import execute, launch_kernel
 from pytest_ascendop.tensors.dtypes import dtype_named
 from pytest_ascendop.tensors.guards import aligned_copy, place
@@ -74,7 +75,7 @@ def case(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     inputs = {"x": VIEW, **{name: TensorSpec(name, (4,), "float32") for name in ("w[0]", "w[1]")}}
     outputs = {"x": replace(VIEW, role="output")}
-    return Case("op", "c", inputs=inputs, outputs=outputs, reference="k.py:copies", root=tmp_path)
+    return Case("op", "c", inputs=inputs, outputs=outputs, reference=FunctionSpec("k.py:copies"), root=tmp_path)
 
 
 @pytest.fixture(params=["function", "torch"])
@@ -86,7 +87,7 @@ def kernel(request):
 
 
 def result_of(case, kernel, **settings):
-    return execute(replace(case, kernel=kernel), Settings(**settings)).result
+    return execute(replace(case, kernel=parse_kernel(kernel)), Settings(**settings)).result
 
 
 def test_an_in_place_output_is_judged_from_its_buffer(case, kernel):
@@ -116,7 +117,7 @@ def test_a_kernel_sees_packed_words(case, kernel):
     spec = TensorSpec("x", (8,), "int4", packed="int32")
     case = replace(case, inputs={"x": spec}, outputs={"y": replace(spec, name="y", role="output")})
     values = np.arange(8, dtype=np.int8).astype(dtype_named("int4").numpy)
-    run = launch_kernel(resolve_kernel(kernel("words"), case), case, {"x": values}, Settings())
+    run = launch_kernel(resolve_kernel(parse_kernel(kernel("words")), case), case, {"x": values}, Settings())
     assert run.outputs["y"].astype(int).tolist() == list(range(8))
     assert run.misfits == {}
     assert run.findings == ()
@@ -139,7 +140,7 @@ def test_a_command_gets_whole_buffers(case):
 
 def test_a_recorded_view_is_cut_from_its_buffer(case):
     np.arange(36, dtype="float32").tofile(case.root / "x.bin")
-    run = launch_kernel(resolve_kernel({"files": {"x": "x.bin"}}, case), case, {}, Settings())
+    run = launch_kernel(resolve_kernel(recorded({"x": "x.bin"}), case), case, {}, Settings())
     assert run.outputs["x"].tolist() == [[4, 5, 6, 7], [16, 17, 18, 19], [28, 29, 30, 31]]
 
 

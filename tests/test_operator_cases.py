@@ -12,7 +12,7 @@ from pytest_ascendop.cases.build import resize
 from pytest_ascendop.cases.load import cases_of, load_cases
 from pytest_ascendop.cases.write import case_entry
 from pytest_ascendop.explore.run import run_case
-from pytest_ascendop.model import Settings
+from pytest_ascendop.model import Search, Settings
 from pytest_ascendop.runner.inputs import with_inputs
 from pytest_ascendop.runner.run import execute
 
@@ -214,7 +214,7 @@ def test_packed_and_uncompared_tensors_go_through_gen_search_and_suite(project):
     assert [x.name for x in (project.root / "out/output").iterdir()] == ["golden_y.bin"]
     assert project.ascendop("suite", "q.json", "-o", "suite.json").code == 0
     cases = load_cases(project.root / "suite.json", project.root)
-    cases.append(replace(cases[0], search={"N": [1, 30]}))
+    cases.append(replace(cases[0], search=Search({"N": range(1, 31)})))
     results = [run_case(x, Settings(examples=20)).result for x in cases]
     assert [x.message for x in results if x.status != "passed"] == []
 

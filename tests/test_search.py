@@ -8,9 +8,10 @@ from support import MATMUL, ROOT, doubling_file, matmul_file, quick, tensor, wit
 
 from pytest_ascendop import emulate, strategies, verify
 from pytest_ascendop.cases.load import load_cases
+from pytest_ascendop.cases.ranges import parse_search
 from pytest_ascendop.emulator.faults import FAULTS
 from pytest_ascendop.explore.run import run_case
-from pytest_ascendop.model import Settings
+from pytest_ascendop.model import Expect, Settings
 
 RARE = MATMUL + "def rare(a, b):\n    return matmul_bias(a, b) + np.float32(len(b) % 16 == 5 and len(b) > 32)\n"
 EVERY = dict.fromkeys("MKN", (1, 300))
@@ -65,7 +66,9 @@ def test_a_crash_is_shrunk_too_and_a_fixed_kernel_is_refused(project):
 
 def searching(case, examples=100, top=300):
     ranges = {name: [1, 8 if name == "B" else top] for name in case.dims}
-    return run_case(replace(case, search=ranges, tiling={}, expect="pass"), Settings(examples=examples)).result
+    return run_case(
+        replace(case, search=parse_search(ranges), tiling={}, expect=Expect.PASS), Settings(examples=examples)
+    ).result
 
 
 @pytest.mark.parametrize("fault", FAULTS)

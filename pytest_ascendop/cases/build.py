@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..functions.calling import with_lists
-from ..model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Json
+from ..model import DEFAULT_SEED, DEFAULT_SOC, AscendError, Case, Expect, ExpectError, Json
 from ..tensors.dtypes import dtype_named
+from .code import parse_function, parse_kernel
 from .expressions import names_used
-from .ranges import size_ranges
+from .ranges import parse_search
 from .specs import in_field, input_specs, output_specs, sized
-
-_KEPT_AS_WRITTEN = ("kernel", "reference", "benchmark", "prepare", "rule", "template", "fault", "timeout", "search")
 
 
 def _in_id(value: Any) -> str:
@@ -60,8 +59,21 @@ def _check_names(case: Case) -> None:
         # It may take any size, and loading runs no code to find out.
         return
     used = {name for spec in (*case.inputs.values(), *case.outputs.values()) for name in names_used(spec)}
-    if unused := sorted(size_ranges(case.search).keys() - used):
+    if unused := sorted(case.search.ranges.keys() - used):
         raise AscendError(f"search.{unused[0]}: no shape uses this size")
+
+
+def _named_code(merged: Json) -> Json:
+    """The fields of a Case that name a kernel or a function."""
+    fields: Json = {key: parse_kernel(merged[key]) for key in ("kernel", "benchmark") if key in merged}
+    if "prepare" in merged:
+        fields["prepare"] = parse_function(merged["prepare"])
+    reference = merged.get("reference")
+    if isinstance(reference, dict) and "files" in reference:
+        fields["golden_files"] = reference["files"]
+    elif reference is not None:
+        fields["reference"] = parse_function(reference)
+    return fields
 
 
 def build(merged: Json, case: Case) -> Case:
@@ -71,21 +83,27 @@ def build(merged: Json, case: Case) -> Case:
             dtype_named(dtype)
     if not merged.get("outputs"):
         raise AscendError('outputs: expected at least one, such as {"y": {"shape": [8], "dtype": "float32"}}')
-    starts = {name: sizes[0] for name, sizes in size_ranges(merged.get("search")).items()}
+    search = parse_search(merged.get("search", {}))
+    starts = {name: sizes[0] for name, sizes in search.ranges.items()}
     case = replace(case, dims={**case.dims, **starts}) if starts else case
-    as_written: Json = {key: merged.get(key) for key in _KEPT_AS_WRITTEN}
     case = replace(case, inputs=input_specs(merged.get("inputs", {}), case))
     attrs = {**merged.get("attrs", {}), **case.sweep}
+    expect = merged.get("expect", Expect.PASS)
     case = replace(
         case,
         outputs=output_specs(merged["outputs"], case),
         attrs={name: value for name, value in attrs.items() if value is not None},
-        expect=merged.get("expect", "pass"),
+        expect=Expect(expect) if isinstance(expect, str) else ExpectError(**expect),
         soc=merged.get("soc", DEFAULT_SOC),
         names_soc="soc" in merged,
         tiling={key: int(value) for key, value in merged.get("tiling", {}).items()},
         repeat=int(merged.get("repeat", 1)),
-        **as_written,
+        rule=merged.get("rule"),
+        template=merged.get("template"),
+        fault=merged.get("fault"),
+        timeout=merged.get("timeout"),
+        search=search,
+        **_named_code(merged),
     )
     _check_names(case)
     return case

@@ -16,7 +16,19 @@ from ..functions.loading import Function, user_code
 from ..kernels.function import run_function
 from ..kernels.spec import Kernel, KernelRun, Request, on_chip
 from ..kernels.torch_kernel import run_torch
-from ..model import DEFAULT_SOC, AscendError, Case, Launch, Settings, Stage, TensorSpec, Verdict
+from ..model import (
+    DEFAULT_SOC,
+    AscendError,
+    Case,
+    Choice,
+    KernelKind,
+    KernelSpec,
+    Launch,
+    Settings,
+    Stage,
+    TensorSpec,
+    Verdict,
+)
 from ..runner.assess import assess
 from ..runner.prepare import reference_named
 from ..tensors.arrays import as_array, is_tensor
@@ -27,7 +39,7 @@ from ..verdict.judge import Judge
 from ..verdict.oracle import Oracle
 from ..verdict.rules import parse_rule
 from .arguments import Arguments, spec_of, take_apart, tensors_among
-from .observed import Call, RuleSpec, asserted, operator_name
+from .observed import Call, asserted, operator_name
 from .pairing import Results, differs, paired, returned_values, snapshot, undo_within
 
 _NOTHING_NOTE = "the reference returns nothing and changes no argument, so the kernel only had to do the same"
@@ -120,7 +132,7 @@ def _run_kernel(kernel: Function, request: Request, subject: _Subject, results: 
         return {**named(**given), **tensors_among(given, list(inputs))}
 
     try:
-        is_torch = request.kernel.kind == "torch"
+        is_torch = request.kernel.kind is KernelKind.TORCH
         run = run_torch(request, with_written, originals) if is_torch else run_function(request, with_written)
     finally:
         inputs.clear()
@@ -140,11 +152,11 @@ def _kernel_of(function: Function, tensors: Mapping[str, Any], device: Any) -> K
     identity = operator_name(function) or "lambda"
     devices = [str(x.device) for x in tensors.values() if is_tensor(x)]
     if not devices and device is None:
-        return Kernel("function", identity)
+        return Kernel(KernelSpec(KernelKind.FUNCTION), identity)
     if tensors and not devices:
         raise AscendError(f"device is {device!r}, but the arguments are NumPy arrays; pass torch tensors")
     own = next((name for name in devices if name != "cpu"), "cpu")
-    return Kernel("torch", identity, options={"device": own if device is None else str(device)})
+    return Kernel(KernelSpec(KernelKind.TORCH, device=own if device is None else str(device)), identity)
 
 
 def _refuse_bad_call(kernel: Any, reference: Any, args: Any, kwargs: Any) -> None:
@@ -160,7 +172,7 @@ def _refuse_bad_call(kernel: Any, reference: Any, args: Any, kwargs: Any) -> Non
 
 def _plain_reference(reference: Function, kernel: Kernel) -> Reference:
     declared = declaration_of(reference)
-    framework = declared.framework or ("torch" if kernel.kind == "torch" else None)
+    framework = declared.framework or ("torch" if kernel.kind is KernelKind.TORCH else None)
     return Reference.of(reference, {}, (), declared.raw_integers, framework)
 
 
@@ -181,7 +193,7 @@ def _judge(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     *,
-    rule: RuleSpec,
+    rule: Choice,
     case: Case,
     device: Any,
 ) -> Call:
@@ -189,7 +201,7 @@ def _judge(
     arguments, tensors = take_apart(reference, args, kwargs)
     kernel = _kernel_of(function, tensors, device)
     inputs = {name: as_array(x, f"argument {name}").copy() for name, x in tensors.items()}
-    is_mixed = device is None and kernel.options.get("device", "cpu") != "cpu"
+    is_mixed = device is None and kernel.spec.device not in (None, "cpu")
     on_host = frozenset(name for name, x in tensors.items() if is_mixed and x.device.type == "cpu")
     subject = _Subject(arguments, inputs, on_host)
     plain = _plain_reference(reference, kernel)
@@ -227,7 +239,7 @@ def check_kernel(
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None = None,
     *,
-    rule: RuleSpec = "float_limit",
+    rule: Choice = "float_limit",
     soc: str | None = None,
     tiling: Mapping[str, int] | None = None,
     device: Any = None,
@@ -239,7 +251,7 @@ def check_kernel(
     """
     __tracebackhide__ = True
 
-    def judge(chosen: RuleSpec) -> Call:
+    def judge(chosen: Choice) -> Call:
         _refuse_bad_call(kernel, reference, args, kwargs)
         function = reference if callable(reference) else reference_named(reference)
         name = operator_name(kernel)

@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..model import AscendError, Json, Result, Settings, Status, Verdict
-from ..runner.run import from_verdict
+from ..model import AscendError, Choice, Json, Result, Settings, Status, Verdict
+from ..runner.expectations import from_verdict
 from ..tensors.arrays import digest
 from ..tensors.dtypes import Array, dtype_of
-
-RuleSpec = str | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def _report(observer: Observer, result: Result, started: float) -> Result:
     return result
 
 
-def asserted(op: Any, rule: RuleSpec, judge: Callable[[RuleSpec], Call]) -> Verdict:
+def asserted(op: Any, rule: Choice, judge: Callable[[Choice], Call]) -> Verdict:
     """The verdict of `judge`, or AssertionError if it is a failure."""
     __tracebackhide__ = True
     if not _observers:

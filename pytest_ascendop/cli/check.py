@@ -6,12 +6,11 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from ..cases.moving import Mover
 from ..cases.specs import in_place
-from ..cases.write import Mover
 from ..functions.calling import accepted_names, list_name, refuse_unused, with_lists
-from ..model import AscendError, Case, Settings, TensorSpec
+from ..model import AscendError, Case, Convention, FunctionSpec, Settings, TensorSpec, recorded
 from ..runner.budget import check_budget
 from ..runner.prepare import default_reference, make_inputs, prepare_without_kernel, reference_named, require_torch
 from ..verdict.declare import declaration_of
@@ -40,16 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_judging_arguments(parser)
 
 
-def _reference_spec(op: str, is_torch: bool) -> Any:
-    """The case's `reference` key."""
-    is_address = ":" in op
+def _reference_spec(op: str, is_torch: bool) -> FunctionSpec | None:
+    if ":" in op:
+        return FunctionSpec(op, Convention.TORCH if is_torch else Convention.PLAIN)
     if not is_torch:
-        return op if is_address else None
-    if is_address:
-        return {"torch": op}
+        return None
     # Relative, so that a saved case moves with its project.
     here = Path.cwd()
-    return {"torch": Mover([here], here).spec(default_reference(op, [here]))}
+    return FunctionSpec(Mover([here], here).address(default_reference(op, [here])), Convention.TORCH)
 
 
 def _output_names(outputs: Sequence[TensorArgument], declared: Sequence[str]) -> list[str]:
@@ -97,7 +94,7 @@ def run(arguments: argparse.Namespace) -> int:
         name="check",
         inputs={str(x.name): describe(x, str(x.name), "input") for x in inputs},
         attrs=key_values(arguments.attr),
-        kernel={"files": {name: x.path for name, x in zip(names, outputs, strict=True)}},
+        kernel=recorded({name: x.path for name, x in zip(names, outputs, strict=True)}),
         reference=_reference_spec(arguments.op, arguments.torch),
         root=Path.cwd(),
     )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..functions.locating import locate
-from ..model import AscendError, Case, Stage
+from ..model import AscendError, Case, Stage, recorded
 from ..tensors.dtypes import dtype_named
 from ..tensors.files import describes_itself
 from ..tensors.layouts import format_named
@@ -40,6 +40,11 @@ def run(arguments: argparse.Namespace) -> int:
             problem = f"{arguments.golden} has {size} bytes, which is no number of {dtype} elements"
             raise AscendError(problem if output.format == "ND" else f"--format {output.format} needs --shape")
         shape = (size * 8 // dtype_named(str(dtype)).bits,)
-    files = {"kernel": {"files": {"y": arguments.output}}, "reference": {"files": {"y": arguments.golden}}}
-    case = Case("compare", "compare", outputs={"y": describe(output, "y", "output", shape)}, **files)  # type: ignore[arg-type]
+    case = Case(
+        op="compare",
+        name="compare",
+        outputs={"y": describe(output, "y", "output", shape)},
+        kernel=recorded({"y": arguments.output}),
+        golden_files={"y": arguments.golden},
+    )
     return judge_files(case, arguments, _NO_INPUTS if arguments.rule else None)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..cases.write import case_entry, document_of, relocated, save_document
+from ..cases.moving import relocated
+from ..cases.write import case_entry, document_of, save_document
 from ..explore.coverage import Coverage, measure_coverage
 from ..explore.mutants import Mutant
 from ..model import AscendError, Json

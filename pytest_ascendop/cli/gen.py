@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from ..model import AscendError
+from ..model import AscendError, Expect
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..runner.replay_folder import CASE_FILE, export_case
@@ -33,7 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = select(arguments.cases)
     require_valid(chosen)
     cases = [
-        x for x in chosen if len(chosen) == 1 or not (x.skip or x.search or x.expect != "pass" or "large" in x.marks)
+        x
+        for x in chosen
+        if len(chosen) == 1 or not (x.skip or x.search or x.expect is not Expect.PASS or "large" in x.marks)
     ]
     if not cases or not cases[0].outputs:
         raise AscendError("every case is skipped, large, a search or expected to fail; name one as FILE.json::NAME")

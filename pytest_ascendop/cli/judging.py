@@ -7,7 +7,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from ..cases.write import relocated, save_case
+from ..cases.moving import relocated
+from ..cases.write import save_case
 from ..emulator.tiling import parse_tiling
 from ..emulator.tiling_files import read_tilings
 from ..model import DEFAULT_SOC, AscendError, Case, Json, Result, Settings, Status

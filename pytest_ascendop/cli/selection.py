@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..cases.discover import case_files, project_root
 from ..cases.load import load_cases, refuse_duplicates
-from ..model import AscendError, Case
-from ..runner.prepare import overridden, parse_kernel_option
+from ..model import AscendError, Case, KernelSpec
+from ..runner.overrides import overridden, parse_kernel_option
 from ..text.wording import suggestion
 from ..verdict.rules import parse_rule
 
@@ -27,8 +27,10 @@ def apply_overrides(cases: Sequence[Case], arguments: argparse.Namespace) -> lis
     rule = arguments.rule and str(parse_rule(arguments.rule))
     text = getattr(arguments, "kernel", None)
 
-    def kernel_for(case: Case) -> object:
-        return text and parse_kernel_option(text.removeprefix(f"{case.op}="), [Path.cwd(), case.root], case.root)
+    def kernel_for(case: Case) -> KernelSpec | None:
+        if not text:
+            return None
+        return parse_kernel_option(text.removeprefix(f"{case.op}="), [Path.cwd(), case.root], case.root)
 
     return [overridden(case, kernel_for(case), rule) for case in cases]
 

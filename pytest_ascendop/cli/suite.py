@@ -7,11 +7,11 @@ import re
 from pathlib import Path
 
 from ..cases.load import cases_of
-from ..cases.ranges import MAX_ELEMENTS
+from ..cases.ranges import MAX_ELEMENTS, parse_search
 from ..cases.write import save_document
 from ..explore.suite import suite_document
 from ..explore.variations import is_recorded
-from ..model import AscendError, Json
+from ..model import AscendError, Json, Search
 from ..text.strict_json import readable
 from ..text.wording import counted, printable
 from .output import add_force_flag, refuse_overwrite
@@ -32,14 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_force_flag(parser)
 
 
-def _constraints(arguments: argparse.Namespace) -> Json:
+def _constraints(arguments: argparse.Namespace) -> Search:
     constraints: Json = {MAX_ELEMENTS: arguments.max_elements} if arguments.max_elements else {}
     for text in arguments.size:
         match = re.fullmatch(r"(\w+)=(\d{1,12}):(\d{1,12})(?::([1-9]\d{0,11}))?", text)
         if match is None:
             raise AscendError(f"--size: found {text!r}; expected NAME=LOW:HIGH or NAME=LOW:HIGH:MULTIPLE")
         constraints[match[1]] = {"range": [int(match[2]), int(match[3])], "multiple_of": int(match[4] or 1)}
-    return constraints
+    return parse_search(constraints)
 
 
 def run(arguments: argparse.Namespace) -> int:

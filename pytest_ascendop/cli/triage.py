@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..diagnosis.message import wrapped
 from ..explore.run import run_case
 from ..explore.triage import triage
-from ..model import AscendError, Case, Settings, Status
+from ..model import AscendError, Case, Expect, Settings, Status
 from ..text.wording import printable
 from .output import add_json_flag, print_json
 from .selection import CASE_HELP, add_overrides, apply_overrides, require_valid, select
@@ -28,7 +28,7 @@ def _first_failing(cases: list[Case], settings: Settings) -> Case:
         raise AscendError(f"{cases[0].id} is skipped: {cases[0].skip}")
     if len(runnable) == 1 and not runnable[0].search:
         return runnable[0]
-    trials = (run_case(replace(x, expect="pass"), replace(settings, diagnose=False)) for x in runnable)
+    trials = (run_case(replace(x, expect=Expect.PASS), replace(settings, diagnose=False)) for x in runnable)
     return next((trial.case for trial in trials if trial.result.status is not Status.PASSED), runnable[0])
 
 

@@ -7,7 +7,6 @@ from itertools import islice, product
 
 from ..cases.build import resize
 from ..cases.load import where
-from ..cases.ranges import size_ranges
 from ..explore.variations import why_sizes_misfit
 from ..kernels.spec import resolve_kernel
 from ..model import AscendError, Case, Json
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _check_data(case: Case) -> None:
     """A search passes over sizes that do not go together, so its smallest need not."""
-    ranges = size_ranges(case.search)
+    ranges = case.search.ranges
     ends = islice(product(*((sizes[0], sizes[-1]) for sizes in ranges.values())), _CORNERS)
     corners = (dict(zip(ranges, sizes, strict=True)) for sizes in ends)
     fitting = next((dims for dims in corners if dims and not why_sizes_misfit(case, dims)), None)
@@ -51,7 +50,7 @@ def _inspect(case: Case) -> Json:
     specs = {**case.inputs, **case.outputs}.values()
     row["tensors"] = " ".join(f"{x.name}:{x.dtype}:{shape_text(x.shape)}" for x in specs)
     try:
-        return {**row, "kernel": resolve_kernel(case.kernel, case).kind}
+        return {**row, "kernel": resolve_kernel(case.kernel, case).kind.value}
     except AscendError:
         return row
 

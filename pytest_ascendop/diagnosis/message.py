@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..model import Json
+from ..verdict.metrics import Worst
 
 _WIDTH = 108
 _CAUSES_SHOWN = 4
@@ -76,12 +76,11 @@ def wrapped(text: str, indent: str = "  ") -> list[str]:
     )
 
 
-def worst_line(output: Json) -> str:
-    worst = output["worst"]
-    error = abs(worst["actual"] - worst["expected"])
-    place = f"{output['name']}{worst['index'] or ''}"
-    margin = f"; off by {error:.3g}, limit {worst['limit']:.3g}" if math.isfinite(error) else ""
-    return f"  worst for its limit: {place} is {worst['actual']:.9g}, expected {worst['expected']:.9g}{margin}"
+def worst_line(name: str, worst: Worst) -> str:
+    error = abs(worst.actual - worst.expected)
+    place = f"{name}{worst.index or ''}"
+    margin = f"; off by {error:.3g}, limit {worst.limit:.3g}" if math.isfinite(error) else ""
+    return f"  worst for its limit: {place} is {worst.actual:.9g}, expected {worst.expected:.9g}{margin}"
 
 
 def _advice(cause: str, *, is_ascend_c: bool) -> str:

@@ -13,7 +13,7 @@ from ..emulator.operator import operator_of
 from ..functions.loading import load_function
 from ..functions.locating import BUNDLED, bundled_operators
 from ..kernels.spec import KernelRun, resolve_kernel
-from ..model import AscendError, Case, Settings, Stage, Status
+from ..model import EMULATOR, AscendError, Case, Expect, Search, Settings, Stage, Status
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..runner.run import launch_kernel
@@ -55,12 +55,12 @@ class Coverage:
 def faults_of(case: Case) -> Sequence[str]:
     if case.op not in bundled_operators():
         return ()
-    operator = operator_of(load_function(resolve_kernel("emulator", case).function, case.bases, Stage.KERNEL))
+    operator = operator_of(load_function(resolve_kernel(EMULATOR, case).function, case.bases, Stage.KERNEL))
     return operator.faults if operator else ()
 
 
 def _on_emulator(case: Case) -> Case:
-    return replace(case, kernel="emulator", benchmark=None, timeout=None, repeat=1)
+    return replace(case, kernel=EMULATOR, benchmark=None, timeout=None, repeat=1)
 
 
 def _judge_of(case: Case) -> Judge:
@@ -92,7 +92,7 @@ def _weaknesses(case: Case, judge: Judge) -> Iterator[str]:
 def _caught(case: Case, judge: Judge, faults: Iterable[str]) -> list[str]:
     """Raises if the healthy emulator does not pass the case, since then a failure shows nothing."""
     case = _on_emulator(case)
-    kernel = resolve_kernel("emulator", case)
+    kernel = resolve_kernel(EMULATOR, case)
 
     def run(fault: str | None) -> KernelRun:
         return launch_kernel(kernel, replace(case, fault=fault), judge.oracle.inputs, _SETTINGS)
@@ -123,7 +123,7 @@ def _candidates(source: Case | None, template: Case) -> Iterator[Case]:
     if source is not None:
         # The emulator's operators take only numbers, so no input has a meaning to keep.
         drawn = with_data(source, lambda spec: None if is_recorded(spec) else spec.data)
-        signed = with_float_data(replace(resizable(drawn), search=None, reference=None), None)
+        signed = with_float_data(replace(resizable(drawn), search=Search(), reference=None, golden_files=None), None)
         names = sizes_in(signed.inputs.values(), signed)
         is_large = [name for name in names if signed.dims[name] > 8 or len(names) <= 3]
         ragged = resize(signed, {name: _RAGGED[axis % len(_RAGGED)] for axis, name in enumerate(is_large)})
@@ -135,7 +135,7 @@ def _candidates(source: Case | None, template: Case) -> Iterator[Case]:
     for case in load_cases(BUNDLED / "cases" / f"{template.op}.json", BUNDLED):
         if case.fault is not None:
             own = {key: getattr(template, key) for key in ("kernel", "rule", "source", "root")}
-            yield replace(case, fault=None, expect="pass", **own)
+            yield replace(case, fault=None, expect=Expect.PASS, **own)
 
 
 def _propose(coverage: Coverage, source: Case | None, template: Case) -> None:
@@ -157,7 +157,7 @@ def _propose(coverage: Coverage, source: Case | None, template: Case) -> None:
 def _why_unused(case: Case) -> str | None:
     if case.skip:
         return f"skipped: {case.skip}"
-    return "it expects a failure" if case.expect != "pass" or case.fault is not None else None
+    return "it expects a failure" if case.expect is not Expect.PASS or case.fault is not None else None
 
 
 def measure_coverage(cases: Sequence[Case], on_case: Callable[[], object] = lambda: None) -> list[Coverage]:

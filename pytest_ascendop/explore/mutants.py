@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..cases.build import resize
-from ..model import AscendError, Case
+from ..model import AscendError, Case, Search
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel, reference_of
 from ..tensors.arrays import octets_of
@@ -110,7 +110,7 @@ class _Trial:
 def _variations(source: Case) -> Iterator[tuple[str, Case]]:
     """Data is tried at small sizes first, since the user's may be large."""
     sizes = Sizes(source if why_sizes_are_fixed(source) else resizable(source))
-    own = replace(sizes.case, search=None)
+    own = replace(sizes.case, search=Search())
     small = resize(own, sizes.near(lambda axis, name: min(own.dims[name], 33 + 16 * axis)))
     first = next(filter(takes_any_floats, own.inputs.values()), None)
 

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 from ..cases.build import resize
 from ..cases.load import where
-from ..cases.ranges import MAX_ELEMENTS, size_ranges
-from ..model import AscendError, Case, Settings, Stage, Status
+from ..cases.ranges import MAX_ELEMENTS
+from ..model import AscendError, Case, Expect, Search, Settings, Stage, Status
 from ..runner.refusals import KERNEL_STAGES
 from ..runner.run import CaseRun, execute
 from ..strategies import data_specs, seeds, sizes
@@ -59,7 +59,7 @@ class _Search:
     def __init__(self, case: Case, settings: Settings) -> None:
         self.case = case
         self.settings = settings
-        self.ranges = size_ranges(case.search)
+        self.ranges = case.search.ranges
         self.outcomes: dict[_Point, bool] = {}
         self.first: CaseRun | None = None
         self.misfit: str | None = None
@@ -73,7 +73,7 @@ class _Search:
         case = resize(self.case, dict(zip(self.ranges, point.sizes, strict=True)))
         data = json.loads(point.data)
         case = with_data(case, lambda spec: spec.data or (data if takes_any_floats(spec) else None))
-        return replace(case, seed=case.seed + point.seed_offset, search=None)
+        return replace(case, seed=case.seed + point.seed_offset, search=Search())
 
     def fitted(self, point: _Point) -> _Point:
         dims = within_cap(self.case, dict(zip(self.ranges, point.sizes, strict=True)), self.ranges)
@@ -90,7 +90,7 @@ class _Search:
             return False
         # A drawn example that proves little says nothing against the kernel or the case.
         settings = replace(self.settings, diagnose=False, fails_weak=False)
-        case_run = execute(replace(self.at(point), expect="pass"), settings)
+        case_run = execute(replace(self.at(point), expect=Expect.PASS), settings)
         result = case_run.result
         self.first = self.first or case_run
         if self.failure:
@@ -175,9 +175,9 @@ class _Search:
 def _obstacle(case: Case) -> str | None:
     for spec in filter(is_recorded, case.inputs.values()):
         for size in sizes_in([spec], case):
-            if len(size_ranges(case.search).get(size, ())) > 1:
+            if len(case.search.ranges.get(size, ())) > 1:
                 return f"the values of {spec.name} are given, so its size is fixed; take {size} out of the search"
-    cap = (case.search or {}).get(MAX_ELEMENTS)
+    cap = case.search.max_elements
     if cap and largest_tensor(case) > cap:
         return f"even the smallest sizes give a tensor of more than {MAX_ELEMENTS} = {cap}"
     return why_sizes_are_fixed(case)
@@ -203,9 +203,9 @@ def search(case: Case, settings: Settings) -> CaseRun:
     except AscendError as error:
         return execute(replace(case, problem=f"{where(case)}: search: {error}"), settings)
     case_run = hunt.first
-    if point or case.expect != "pass" or settings.fails_weak:
+    if point or case.expect is not Expect.PASS or settings.fails_weak:
         case_run = execute(replace(hunt.at(point) if point else hunt.first.case, expect=case.expect), settings)
-    if hunt.failure and case.expect == "pass" and case_run.result.status is Status.PASSED:
+    if hunt.failure and case.expect is Expect.PASS and case_run.result.status is Status.PASSED:
         case_run = hunt.failure[1]
         case_run.result = replace(case_run.result, notes=[*case_run.result.notes, "it passed when run again"])
     message = case_run.result.message

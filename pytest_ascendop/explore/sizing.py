@@ -10,8 +10,7 @@ from functools import cached_property
 from itertools import combinations
 
 from ..cases.build import resize
-from ..cases.ranges import MAX_ELEMENTS, size_ranges
-from ..model import AscendError, Case, Json
+from ..model import AscendError, Case, Json, Search
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..trace.editing import work_of
@@ -39,10 +38,10 @@ class Sizes:
     """Turns wishes for sizes into the nearest that the case's constraints allow."""
 
     def __init__(self, case: Case) -> None:
-        self.case = replace(case, search={MAX_ELEMENTS: _DEFAULT_CAP, **(case.search or {})})
+        self.case = replace(case, search=Search(max_elements=_DEFAULT_CAP).overlaid(case.search))
         meaningful = {} if why_sizes_are_fixed(case) else meaningful_sizes(case)
         self.names = [name for name, allowed in meaningful.items() if len(allowed) > 1]
-        self.ranges = {name: _within(size_ranges(case.search).get(name), meaningful[name]) for name in self.names}
+        self.ranges = {name: _within(case.search.ranges.get(name), meaningful[name]) for name in self.names}
         summed = [name for name in self.names if name not in sizes_in(case.outputs.values(), case)]
         self.summed = sorted(summed, key=case.dims.__getitem__)[-1:] or self.names[-1:]
         # A size that the case keeps small is a batch or a count, which is never tile-sized.

@@ -10,7 +10,7 @@ from ..emulator.matmul import plan
 from ..emulator.socs import soc_named
 from ..emulator.template import parse_template
 from ..emulator.tiling import Setup, Tiling
-from ..model import AscendError, Case, OperatorError, Settings, Status
+from ..model import AscendError, Case, Expect, KernelKind, OperatorError, Search, Settings, Status
 from ..runner.prepare import prepare
 from ..runner.refusals import KERNEL_STAGES
 from ..runner.run import execute
@@ -34,16 +34,16 @@ class Subject:
     """The case under triage. A golden file gives way to a reference function, where there is one."""
 
     def __init__(self, case: Case, settings: Settings) -> None:
-        self.original = self.case = replace(case, expect="pass", search=None, skip=None)
+        self.original = self.case = replace(case, expect=Expect.PASS, search=Search(), skip=None)
         self.settings = settings
         if case.golden_files is not None:
             try:
-                prepare(replace(self.case, reference=None))
-                self.case = replace(self.case, reference=None)
+                prepare(replace(self.case, golden_files=None))
+                self.case = replace(self.case, golden_files=None)
             except AscendError:
                 pass
         self.prepared = prepare(self.case)
-        self.is_emulated = self.prepared.kernel.kind == "emulator"
+        self.is_emulated = self.prepared.kernel.kind is KernelKind.EMULATOR
         self.structure = declaration_of(self.prepared.load_reference()).structure
         self.baseline = execute(self.case, settings)
         if self.baseline.error and self.baseline.error.stage not in KERNEL_STAGES:

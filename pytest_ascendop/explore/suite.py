@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..cases.ranges import size_ranges
-from ..cases.write import case_entry, document_of, relocated
+from ..cases.moving import relocated
+from ..cases.write import case_entry, document_of
 from ..functions.calling import list_name, with_lists
-from ..model import AscendError, Case, Json, TensorSpec
+from ..model import AscendError, Case, Expect, Json, Search, TensorSpec
 from ..tensors.dtypes import dtype_named
 from .sizing import Sizes
 from .variations import (
@@ -119,8 +119,8 @@ def _name_types(defaults: Json, expansions: Sequence[Case]) -> None:
             entry["dtype"] = next(followed, entry["dtype"])
 
 
-def suite_document(expansions: Sequence[Case], constraints: Mapping[str, Any], folder: Path) -> Json:
-    """`expansions` are those of one case. `constraints` has the form of `search`, and adds to the case's.
+def suite_document(expansions: Sequence[Case], constraints: Search, folder: Path) -> Json:
+    """`expansions` are those of one case. `constraints` add to its `search`.
 
     Paths are written to work from `folder`.
     """
@@ -129,16 +129,18 @@ def suite_document(expansions: Sequence[Case], constraints: Mapping[str, Any], f
     if reason := why_data_is_fixed(source):
         raise AscendError(f"no suite can be made from {source.id}: {reason}")
     case = resizable(source) if not why_sizes_are_fixed(source) else source
-    if unknown := sorted(size_ranges(constraints).keys() - case.dims.keys()):
+    if unknown := sorted(constraints.ranges.keys() - case.dims.keys()):
         raise AscendError(f"{source.id} has no size {unknown[0]!r}. Accepted: {', '.join(case.dims)}")
-    for name in size_ranges(constraints).keys() & sizes_in(filter(is_recorded, case.inputs.values()), case):
-        if case.dims[name] not in size_ranges(constraints)[name]:
+    for name in constraints.ranges.keys() & sizes_in(filter(is_recorded, case.inputs.values()), case):
+        if case.dims[name] not in constraints.ranges[name]:
             raise AscendError(f"{source.id} has given values whose shape uses {name}, so it stays {case.dims[name]}")
-    case = replace(case, search={**(case.search or {}), **constraints})
+    case = replace(case, search=case.search.overlaid(constraints))
     # A searched case has no sizes of its own, only the smallest that it allows.
-    case = replace(case, dims={**case.dims, **{name: r[len(r) // 2] for name, r in size_ranges(source.search).items()}})
+    case = replace(case, dims={**case.dims, **{name: r[len(r) // 2] for name, r in source.search.ranges.items()}})
     moved = relocated(case, folder, always_relative=True)
-    defaults = case_entry(replace(moved, parameters="", search=None, fault=None, expect="pass", note="", marks=()))
+    defaults = case_entry(
+        replace(moved, parameters="", search=Search(), fault=None, expect=Expect.PASS, note="", marks=())
+    )
     del defaults["name"]
     _name_types(defaults, expansions)
     if source.sweep:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..emulator.tiling import api_violations
 from ..kernels.spec import KernelRun
-from ..model import AscendError, Case, DebugAssertion, OperatorError, Settings, Status, TilingError
+from ..model import AscendError, Case, DebugAssertion, KernelKind, OperatorError, Settings, Status, TilingError
 from ..runner.assess import assess
 from ..runner.prepare import prepare
 from ..runner.run import CaseRun, execute
@@ -38,7 +38,7 @@ def _first_line(case_run: CaseRun) -> str:
 
 
 def _checked_run(subject: Subject) -> Step:
-    if isinstance(subject.case.kernel, Mapping) and "files" in subject.case.kernel:
+    if subject.case.kernel_kind is KernelKind.FILES:
         return Step("not applicable", "the kernel is a recorded output, which cannot be run again")
     settings = replace(subject.settings, diagnose=False, debug=frozenset({"assertions"}))
     run = execute(replace(subject.case, repeat=max(subject.case.repeat, _REPEATS)), settings)
@@ -145,7 +145,7 @@ def _reference(subject: Subject) -> Step:
     judge = subject.baseline.judge or subject.prepared.judge_of_own_data()
     oracle = judge.oracle
     checked = "float32 and float64 agree"
-    if subject.original is not subject.case:
+    if subject.original.golden_files and subject.case.golden_files is None:
         golden = prepare(subject.original).judge(oracle.inputs).oracle.expected
         verdict = assess(replace(judge, rule=Rule(), output_rules={}), KernelRun(golden), {})
         if not verdict.passed:
@@ -153,7 +153,7 @@ def _reference(subject: Subject) -> Step:
             kernel = (
                 "the kernel is right" if subject.baseline.result.status is Status.PASSED else "the kernel is wrong too"
             )
-            files = ", ".join(subject.original.reference["files"].values())
+            files = ", ".join(subject.original.golden_files.values())
             return Step(
                 "culprit",
                 f"the golden file disagrees with the reference. {cause}",

@@ -10,10 +10,8 @@ from typing import Any
 
 from ..cases.build import resize
 from ..cases.expressions import has_dependent_data
-from ..cases.ranges import MAX_ELEMENTS
 from ..cases.views import overlaps
-from ..kernels.command import has_fixed_shapes
-from ..model import AscendError, Case, TensorSpec
+from ..model import AscendError, Case, KernelKind, TensorSpec
 from ..runner.inputs import check_data
 from ..tensors.dtypes import dtype_named
 
@@ -26,7 +24,7 @@ THIN = 2
 
 
 def why_data_is_fixed(case: Case) -> str | None:
-    if isinstance(case.kernel, Mapping) and "files" in case.kernel:
+    if case.kernel_kind is KernelKind.FILES:
         return "the kernel is a recorded output, which cannot be run again"
     if case.golden_files is not None:
         return "the reference is a golden file, which fits only these inputs"
@@ -34,7 +32,7 @@ def why_data_is_fixed(case: Case) -> str | None:
 
 
 def why_sizes_are_fixed(case: Case) -> str | None:
-    return why_data_is_fixed(case) or ("the kernel has fixed_shapes" if has_fixed_shapes(case.kernel) else None)
+    return why_data_is_fixed(case) or ("the kernel has fixed_shapes" if case.program.fixed_shapes else None)
 
 
 def is_recorded(spec: TensorSpec) -> bool:
@@ -100,7 +98,7 @@ def largest_tensor(case: Case) -> int:
 
 def within_cap(case: Case, dims: Mapping[str, int], ranges: Mapping[str, range]) -> dict[str, int]:
     """`dims`, with the largest cut down until no tensor has more elements than the case's `search` allows."""
-    cap = (case.search or {}).get(MAX_ELEMENTS)
+    cap = case.search.max_elements
     fitted = dict(dims)
     while cap and largest_tensor(resize(case, fitted)) > cap:
         shrinkable = [name for name in fitted if name in ranges and fitted[name] > ranges[name][0]]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
-from ..model import AscendError, Stage
+from ..model import AscendError, Command, Stage
 
 PACKAGE = Path(__file__).resolve().parent.parent
 BUNDLED = PACKAGE / "_bundled" if (PACKAGE / "_bundled").is_dir() else PACKAGE.parent
@@ -37,17 +36,17 @@ def locate(name: str, bases: Sequence[Path], stage: Stage) -> Path:
     return path
 
 
-def build_folder(command: Mapping[str, Any], bases: Sequence[Path]) -> Path:
+def build_folder(program: Command, bases: Sequence[Path]) -> Path:
     """Where a build runs: its `build_dir`, or else the first place that has its sources or a Makefile."""
-    if "build_dir" in command:
-        return locate(command["build_dir"], bases, Stage.BUILD)
-    clues = [word for word in (*command["build"], "Makefile", "CMakeLists.txt") if word and not os.path.isabs(word)]
+    if program.build_dir is not None:
+        return locate(program.build_dir, bases, Stage.BUILD)
+    clues = [word for word in (*program.build, "Makefile", "CMakeLists.txt") if word and not os.path.isabs(word)]
     return next((base for clue in clues for base in bases if find(clue, [base])), bases[-1])
 
 
-def may_be_project_file(word: str, command: Mapping[str, Any]) -> bool:
+def may_be_project_file(word: str, program: Command) -> bool:
     """False for an argument that means the command's working folder, even if the project has an old namesake."""
-    own = {*command.get("paths", {}).values(), *(Path(name).name for name in command.get("copy", ()))}
+    own = {*program.paths.values(), *(Path(name).name for name in program.copy)}
     path = os.path.normpath(word)
     is_own = path in map(os.path.normpath, own) or path.split(os.sep)[0] in (".", "input", "output")
     return not (is_own or word.startswith("-"))

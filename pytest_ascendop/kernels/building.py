@@ -7,21 +7,22 @@ import hashlib
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from ..model import AscendError, Case
+from ..model import AscendError, Case, Command
 from .placeholders import names_in, values_of
 
 _THIS_PROCESS = uuid.uuid4().hex
-_outcomes: dict[str, AscendError | None] = {}
+_failures: dict[str, AscendError | None] = {}
+"""By the key of each build that has run. None means that it succeeded."""
 
 
-def build_key(case: Case, options: Mapping[str, object]) -> str:
+def build_key(case: Case, program: Command) -> str:
     """Equal for cases that one build serves."""
-    settings = {key: options.get(key) for key in ("build", "build_dir", "env")}
+    settings = Command(build=program.build, build_dir=program.build_dir, env=program.env)
     used = {name: value for name, value in values_of(case).items() if name in names_in(settings)}
     tensors = [(x.name, x.shape, x.dtype) for x in (*case.inputs.values(), *case.outputs.values())]
     parts = (case.bases, settings, sorted(used.items()), sorted({**case.dims, **case.types}.items()) or tensors)
@@ -44,18 +45,18 @@ def _build(key: str, run: Callable[[], object]) -> None:
     try:
         run()
     except AscendError as error:
-        _outcomes[key] = error
+        _failures[key] = error
         raise
-    _outcomes[key] = None
+    _failures[key] = None
 
 
 @contextmanager
 def built(key: str, folder: Path | None, run: Callable[[], object]) -> Iterator[None]:
     """Holds the build for `key` in place. A `folder` means that all builds overwrite the same files there."""
-    if (failure := _outcomes.get(key)) is not None:
+    if (failure := _failures.get(key)) is not None:
         raise failure
     if folder is None:
-        if key not in _outcomes:
+        if key not in _failures:
             _build(key, run)
         yield
         return

@@ -9,13 +9,12 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..functions.calling import refuse_unused
 from ..functions.locating import build_folder, file_digest, find, locate, may_be_project_file
-from ..model import AscendError, Case, Finding, Stage
+from ..model import AscendError, Case, Command, Finding, Stage
 from ..tensors.dtypes import Array
 from ..tensors.files import describes_itself, read_tensor, write_raw
 from ..tensors.guards import Placed
@@ -26,6 +25,7 @@ from .processes import ProcessError, run_process
 from .spec import KernelRun, Request, check_names
 
 _VISIBLE_CARDS = "ASCEND_RT_VISIBLE_DEVICES"
+_FILES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def file_stem(name: str) -> str:
     return name.replace("[", ".").replace("]", "")
 
 
-def tensor_paths(case: Case, options: Mapping[str, Any]) -> Paths:
-    given = options.get("paths", {})
+def tensor_paths(case: Case, program: Command) -> Paths:
+    given = program.paths
     keys = {name: f"{name}.after" if name in case.inputs else name for name in case.outputs}
     defaults = {name: f"input/{file_stem(name)}.bin" for name in case.inputs}
     defaults |= {key: f"output/{file_stem(name)}.bin" for name, key in keys.items()}
@@ -57,22 +57,16 @@ def tensor_paths(case: Case, options: Mapping[str, Any]) -> Paths:
     return Paths({name: paths[name] for name in case.inputs}, {name: paths[key] for name, key in keys.items()})
 
 
-def has_fixed_shapes(spec: Any) -> bool:
-    return isinstance(spec, Mapping) and bool(spec.get("fixed_shapes"))
-
-
 def size_conflict(case: Case) -> str | None:
     """Why a program with sizes compiled in cannot run this case."""
-    fixed = case.kernel.get("fixed_shapes") if isinstance(case.kernel, Mapping) else None
-    others = (
-        [f"{key}={size}" for key, size in fixed.items() if case.dims.get(key) != size]
-        if isinstance(fixed, Mapping)
-        else []
-    )
+    fixed = case.program.fixed_shapes
+    if isinstance(fixed, bool):
+        return None
+    others = [f"{key}={size}" for key, size in fixed.items() if case.dims.get(key) != size]
     return f"the kernel is built for {', '.join(others)}" if others else None
 
 
-def _program(word: str, bases: Sequence[Path], path: str | None) -> str:
+def _executable(word: str, bases: Sequence[Path], path: str | None) -> str:
     found = find(word, bases)
     if found is not None and found.is_file():
         return os.path.abspath(found)
@@ -81,14 +75,14 @@ def _program(word: str, bases: Sequence[Path], path: str | None) -> str:
     raise AscendError(f"no program {word!r} beside the case file, in the project root or on PATH", Stage.LOAD)
 
 
-def _argument(word: str, bases: Sequence[Path], options: Mapping[str, Any]) -> str:
+def _argument(word: str, bases: Sequence[Path], program: Command) -> str:
     """A script or a file of the project is passed by its full path, since the command runs elsewhere."""
-    found = find(word, bases) if may_be_project_file(word, options) else None
+    found = find(word, bases) if may_be_project_file(word, program) else None
     return os.path.abspath(found) if found is not None and found.is_file() else word
 
 
-def copy_extras(folder: Path, case: Case, options: Mapping[str, Any]) -> None:
-    for name in (fill(path, values_of(case)) for path in options.get("copy", ())):
+def copy_extras(folder: Path, case: Case, program: Command) -> None:
+    for name in (fill(path, values_of(case)) for path in program.copy):
         source = locate(name, case.bases, Stage.INPUTS)
         target = folder / (source.name if os.path.isabs(name) or ".." in Path(name).parts else name)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -102,7 +96,7 @@ def _prepare(folder: Path, request: Request, paths: Paths) -> dict[str, Placed]:
     case = request.case
     for name in ("input", "output"):
         (folder / name).mkdir()
-    copy_extras(folder, case, request.kernel.options)
+    copy_extras(folder, case, request.kernel.spec.program)
     for path in paths.outputs.values():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).unlink(missing_ok=True)
@@ -117,7 +111,7 @@ def _collect(folder: Path, case: Case, paths: Mapping[str, str], log: str) -> di
     for name, spec in held_specs(case).items():
         if not (folder / paths[name]).is_file():
             others = sorted(path.name for path in (folder / "output").glob("*"))
-            hint = f'; output/ holds {", ".join(others[:5])}, which "paths" can name' if others else ""
+            hint = f'; output/ holds {", ".join(others[:_FILES_SHOWN])}, which "paths" can name' if others else ""
             raise ProcessError(f"the command did not write {paths[name]}{hint}", Stage.OUTPUT, log)
         try:
             outputs[name] = read_tensor(paths[name], spec, [folder], Stage.OUTPUT)
@@ -140,10 +134,10 @@ def _trespasses(folder: Path, case: Case, placed: Mapping[str, Placed], paths: P
 
 def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env: Mapping[str, str]) -> KernelRun:
     case = request.case
-    options = request.kernel.options
-    paths = tensor_paths(case, options)
-    program, *arguments = (fill(word, values) for word in options["command"])
-    words = [_program(program, bases, env.get("PATH")), *(_argument(x, bases, options) for x in arguments)]
+    program = request.kernel.spec.program
+    paths = tensor_paths(case, program)
+    first, *arguments = (fill(word, values) for word in program.command)
+    words = [_executable(first, bases, env.get("PATH")), *(_argument(x, bases, program) for x in arguments)]
     with tempfile.TemporaryDirectory(prefix="ascendop-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         placed = _prepare(folder, request, paths)
@@ -167,27 +161,27 @@ def _physical_card(index: int, visible: str | None) -> str:
 
 def run_command(request: Request) -> KernelRun:
     case = request.case
-    options = request.kernel.options
-    refuse_unused(case.attrs, names_in(options), request.reference_takes)
+    program = request.kernel.spec.program
+    refuse_unused(case.attrs, names_in(program), request.reference_takes)
     if conflict := size_conflict(case):
         raise AscendError(f"kernel.fixed_shapes: {conflict}")
     values = values_of(case)
-    key = build_key(case, options)
-    if "build" in options:
+    key = build_key(case, program)
+    if program.build:
         values["build"] = str(private_folder(key))
-    env = {**os.environ, **{name: fill(value, values) for name, value in options.get("env", {}).items()}}
+    env = {**os.environ, **{name: fill(value, values) for name, value in program.env.items()}}
     if request.settings.device is not None:
         env[_VISIBLE_CARDS] = _physical_card(request.settings.device, os.environ.get(_VISIBLE_CARDS))
     bases = case.bases
     holding: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-    if "build" in options:
-        program, *arguments = (fill(word, values) for word in options["build"])
-        folder = build_folder(options, case.bases)
+    if program.build:
+        first, *arguments = (fill(word, values) for word in program.build)
+        folder = build_folder(program, case.bases)
         # First, so that what runs is what was just built, and not an old namesake elsewhere.
         bases = (folder, *bases)
-        words = [_program(program, bases, env.get("PATH")), *arguments]
+        words = [_executable(first, bases, env.get("PATH")), *arguments]
         timeout = max(request.timeout, request.settings.timeout)
-        shared = None if "build" in names_in(options) else folder
+        shared = None if "build" in names_in(program) else folder
         holding = built(key, shared, lambda: run_process(words, folder, env, timeout, Stage.BUILD))
     try:
         with holding:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..functions.calling import accepted_names, call, list_name, refuse_unused
 from ..functions.loading import Function, load_function, user_code
-from ..model import AscendError, Case, Stage
+from ..model import AscendError, Case, KernelKind, Stage
 from ..tensors.guards import aligned_copy
 from ..tensors.layouts import stored_dtype, stored_shape, to_logical, to_stored
 from ..text.wording import shape_text
@@ -33,7 +33,7 @@ def _refuse_beyond_emulator(case: Case) -> None:
 def run_function(request: Request, function: Function) -> KernelRun:
     case = request.case
     log = request.launch._log
-    is_emulator = request.kernel.kind == "emulator"
+    is_emulator = request.kernel.kind is KernelKind.EMULATOR
     placed = {} if is_emulator else place_inputs(request.inputs, case.inputs)
     buffers = {name: aligned_copy(x.buffer) for name, x in placed.items()}
     if is_emulator:

@@ -18,7 +18,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ..model import AscendError, Stage
+from ..model import AscendError, KernelKind, Stage
 from .in_process import prepare
 from .processes import Child, ProcessError, how_it_ended, take_log
 from .spec import KernelRun, Request
@@ -108,7 +108,7 @@ def run_isolated(request: Request) -> KernelRun:
         raise
     if isinstance(answer, AscendError):
         # An error on a device can poison its context for every later launch.
-        if request.kernel.kind == "torch" and answer.stage == Stage.KERNEL:
+        if request.kernel.kind is KernelKind.TORCH and answer.stage == Stage.KERNEL:
             close_helper()
         raise answer
     return answer

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..model import AscendError, Case
+from ..model import AscendError, Case, Command
 from ..text.wording import suggestion
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|(?<!\$)\{([^\W\d]\w*)\}")
@@ -24,8 +24,8 @@ def values_of(case: Case) -> dict[str, str]:
     return {name: _spelled(value) for name, value in named.items()}
 
 
-def names_in(options: Mapping[str, Any]) -> set[str]:
-    return set(re.findall(r"\{(\w+)\}", json.dumps(options, ensure_ascii=False)))
+def names_in(program: Command) -> set[str]:
+    return set(re.findall(r"\{(\w+)\}", json.dumps(vars(program), ensure_ascii=False)))
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..functions.calling import refuse_unused
-from ..model import Stage
+from ..model import KernelKind, Stage
 from ..tensors.arrays import digest
 from ..tensors.files import read_tensor
 from .buffers import held_specs
@@ -15,7 +15,7 @@ from .spec import KernelRun, Request
 
 def _read_files(request: Request) -> KernelRun:
     case = request.case
-    files = request.kernel.options["files"]
+    files = request.kernel.spec.files
     refuse_unused([*case.inputs, *case.attrs], (), request.reference_takes)
     outputs = {
         name: read_tensor(files[name], spec, case.bases, Stage.OUTPUT) for name, spec in held_specs(case).items()
@@ -24,9 +24,9 @@ def _read_files(request: Request) -> KernelRun:
 
 
 def run_kernel(request: Request) -> KernelRun:
-    if request.kernel.kind == "files":
+    if request.kernel.kind is KernelKind.FILES:
         return _read_files(request)
-    if request.kernel.kind == "command":
+    if request.kernel.kind is KernelKind.COMMAND:
         return run_command(request)
     # Only another process can be stopped when its time is up.
     if request.settings.isolate or request.case.timeout:

@@ -1,4 +1,4 @@
-"""What a case's `kernel` key means, and what passes to and from a kernel of any kind."""
+"""Finds a case's kernel, and says what passes to and from a kernel of any kind."""
 
 from __future__ import annotations
 
@@ -6,40 +6,38 @@ import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ..emulator.socs import is_known_soc
 from ..functions.locating import BUNDLED, bundled_operators, file_digest, find, locate, split_spec
-from ..model import AscendError, Case, Finding, Json, Launch, Settings, Stage
+from ..model import EMULATOR, AscendError, Case, Finding, Json, KernelKind, KernelSpec, Launch, Settings, Stage
 from ..tensors.dtypes import Array
-from ..text.schemas import validate
 from ..text.wording import relative, suggestion
 from .npu import HF32_SWITCHES
 
 TRITON = "triton"
 """The device that is Triton-Ascend's interpreter."""
 
-_KEYS = {
-    "torch": {"device"},
-    "command": {"build", "build_dir", "env", "copy", "paths", "fixed_shapes"},
-    "files": set[str](),
-}
-
 
 @dataclass(frozen=True)
 class Kernel:
-    kind: str
+    """A KernelSpec whose code has been found."""
+
+    spec: KernelSpec
     identity: str
     digest: str | None = None
     function: str = ""
-    options: Mapping[str, Any] = field(default_factory=dict)
+    """The address, with a full path."""
+
+    @property
+    def kind(self) -> KernelKind:
+        return self.spec.kind
 
     @property
     def is_interpreted(self) -> bool:
-        return self.options.get("device") == TRITON
+        return self.spec.device == TRITON
 
     def described(self) -> Json:
-        return {"kind": self.kind, "identity": self.identity, "digest": self.digest}
+        return {"kind": self.kind.value, "identity": self.identity, "digest": self.digest}
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,8 @@ class Request:
 
 @dataclass(frozen=True)
 class KernelRun:
+    """What one launch of a kernel gave."""
+
     outputs: Mapping[str, Array]
     """Logical arrays, but for those in `misfits`."""
     misfits: Mapping[str, str] = field(default_factory=dict)
@@ -104,42 +104,31 @@ def _emulator(op: str) -> Kernel:
     path = BUNDLED / "ops" / f"{op}.py"
     if op not in bundled_operators():
         raise AscendError(f"kernel: there is no emulator for {op!r}; {suggestion(op, bundled_operators())}")
-    return Kernel("emulator", op, file_digest(path), f"{path}:{op}")
+    return Kernel(EMULATOR, op, file_digest(path), f"{path}:{op}")
 
 
-def _function(kind: str, spec: str, case: Case, options: Mapping[str, Any]) -> Kernel:
-    source, name = split_spec(spec, Stage.CASE)
+def _function(spec: KernelSpec, case: Case) -> Kernel:
+    source, name = split_spec(spec.address, Stage.CASE)
     if not source.endswith(".py"):
-        return Kernel(kind, spec, None, spec, options)
+        return Kernel(spec, spec.address, None, spec.address)
     path = locate(source, case.bases, Stage.CASE).absolute()
     # By content, so that an unedited copy of ours is not taken for a real kernel.
     if name in bundled_operators() and file_digest(path) == file_digest(BUNDLED / "ops" / f"{name}.py"):
         return _emulator(name)
-    return Kernel(kind, f"{relative(path, case.root)}:{name}", file_digest(path), f"{path}:{name}", options)
+    return Kernel(spec, f"{relative(path, case.root)}:{name}", file_digest(path), f"{path}:{name}")
 
 
 def _default(case: Case) -> Kernel:
     source = f"ops/{case.op}.py"
     path = find(source, [case.root, *(folder for base in case.bases for folder in (base, base.parent))])
     if path is not None:
-        return _function("function", f"{path.absolute()}:{case.op}", case, {})
+        return _function(KernelSpec(KernelKind.FUNCTION, f"{path.absolute()}:{case.op}"), case)
     if case.op in bundled_operators():
         hint = f'Write it, name a "kernel", or use the emulator: --ascend-kernel={case.op}=emulator'
     else:
         known = sorted(path.stem for path in (case.root / "ops").glob("[!_]*.py"))
         hint = f'Write it (ascendop init {case.op}) or name a "kernel"; {suggestion(case.op, known)}'
     raise AscendError(f"kernel: no operator {case.op!r}, since there is no {source}. {hint}")
-
-
-def kind_of(spec: Any) -> str:
-    """Checks the form of a kernel given as an object, and says which kind it is."""
-    validate(spec, "case", "kernel", ("kernel",))
-    kinds = [kind for kind in _KEYS if kind in spec]
-    if len(kinds) != 1:
-        raise AscendError(f"kernel: found keys {list(spec)}; expected exactly one of {', '.join(_KEYS)}")
-    if stray := sorted(spec.keys() - _KEYS[kinds[0]] - {kinds[0]}):
-        raise AscendError(f"kernel: a {kinds[0]} kernel has no {stray[0]!r}; {suggestion(stray[0], _KEYS[kinds[0]])}")
-    return kinds[0]
 
 
 def check_names(field: str, given: Collection[str], known: Collection[str], *, complete: bool) -> None:
@@ -150,19 +139,20 @@ def check_names(field: str, given: Collection[str], known: Collection[str], *, c
         raise AscendError(f"{field}: no file is given for output {missing[0]!r}")
 
 
-def resolve_kernel(spec: Any, case: Case) -> Kernel:
+def resolve_kernel(spec: KernelSpec | None, case: Case) -> Kernel:
     """Finds the kernel's code or files, and runs none of it."""
     if spec is None:
         return _default(case)
-    if spec == "emulator":
-        return _emulator(case.op)
-    if isinstance(spec, str):
-        return _function("function", spec, case, {})
-    kind = kind_of(spec)
-    if kind == "torch":
-        return _function(kind, spec["torch"], case, spec)
-    if kind == "files":
-        check_names("kernel.files", spec["files"], case.outputs, complete=True)
-        return Kernel(kind, ", ".join(Path(name).name for name in spec["files"].values()), options=spec)
-    words = [relative(Path(x), case.root) if x.startswith(f"{case.root}/") else x for x in spec["command"]]
-    return Kernel(kind, shlex.join(words), options=spec)
+    if spec.problem:
+        raise AscendError(spec.problem)
+    match spec.kind:
+        case KernelKind.EMULATOR:
+            return _emulator(case.op)
+        case KernelKind.FUNCTION | KernelKind.TORCH:
+            return _function(spec, case)
+        case KernelKind.FILES:
+            check_names("kernel.files", spec.files, case.outputs, complete=True)
+            return Kernel(spec, ", ".join(Path(name).name for name in spec.files.values()))
+        case KernelKind.COMMAND:
+            words = [relative(Path(x), case.root) if x.startswith(f"{case.root}/") else x for x in spec.program.command]
+            return Kernel(spec, shlex.join(words))

@@ -36,7 +36,9 @@ def _require(package: str, device: str) -> Any:
 
 
 def open_device(request: Request) -> Any:
-    name = request.kernel.options.get("device", "npu")
+    name = request.kernel.spec.device
+    if name is None:
+        name = "npu"
     card = request.settings.device
     kind = name.partition(":")[0]
     torch = _require("torch", name)

@@ -1,6 +1,7 @@
 """The plain data that flows from a case file to a report, and the errors that stop it."""
 
-from .case import DEFAULT_SEED, DEFAULT_SOC, Case, TensorSpec
+from .case import DEFAULT_SEED, DEFAULT_SOC, Case, Choice, Expect, ExpectError, Search, TensorSpec
+from .code import EMULATOR, Command, Convention, FunctionSpec, KernelKind, KernelSpec, recorded
 from .errors import AscendError, DebugAssertion, OperatorError, TilingError
 from .launch import Launch, Settings
 from .results import WEAK_NOTE, Finding, Result, Verdict, unstarted
@@ -9,18 +10,28 @@ from .words import FAILING, Json, Overflow, Role, Shape, Stage, Status, Word
 __all__ = [
     "DEFAULT_SEED",
     "DEFAULT_SOC",
+    "EMULATOR",
     "FAILING",
     "WEAK_NOTE",
     "AscendError",
     "Case",
+    "Choice",
+    "Command",
+    "Convention",
     "DebugAssertion",
+    "Expect",
+    "ExpectError",
     "Finding",
+    "FunctionSpec",
     "Json",
+    "KernelKind",
+    "KernelSpec",
     "Launch",
     "OperatorError",
     "Overflow",
     "Result",
     "Role",
+    "Search",
     "Settings",
     "Shape",
     "Stage",
@@ -29,5 +40,6 @@ __all__ = [
     "TilingError",
     "Verdict",
     "Word",
+    "recorded",
     "unstarted",
 ]

@@ -7,10 +7,42 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .words import Role, Shape
+from .code import Command, FunctionSpec, KernelKind, KernelSpec
+from .words import Role, Shape, Word
 
 DEFAULT_SOC = "Ascend910B3"
 DEFAULT_SEED = 42
+
+Choice = str | Mapping[str, object]
+"""A rule, template or fault: its name, or its name and parameters. Only the table that holds it can check it.
+
+A template and a fault reach the kernel's `launch` in this form.
+"""
+
+
+class Expect(Word):
+    PASS = "pass"
+    MISMATCH = "mismatch"
+
+
+@dataclass(frozen=True)
+class ExpectError:
+    error: str
+    """Text in the message. Empty text asks for a refusal, in any words."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """False where the case asks for none."""
+
+    ranges: Mapping[str, range] = field(default_factory=dict)
+    max_elements: int | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.ranges or self.max_elements)
+
+    def overlaid(self, other: Search) -> Search:
+        return Search({**self.ranges, **other.ranges}, other.max_elements or self.max_elements)
 
 
 @dataclass(frozen=True)
@@ -25,7 +57,7 @@ class TensorSpec:
     transposed: bool = False
     sizes: tuple[int | str, ...] = ()
     data: Mapping[str, Any] | None = None
-    rule: Any = None
+    rule: Choice | None = None
     strides: Shape | None = None
     """With `offset`, in elements: the tensor is a view into a larger buffer."""
     offset: int = 0
@@ -41,7 +73,7 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class Case:
-    """One expanded case. `kernel`, `reference`, `rule` and the like keep their case-file form."""
+    """One expanded case."""
 
     op: str
     name: str
@@ -52,20 +84,24 @@ class Case:
     dims: Mapping[str, int] = field(default_factory=dict)
     types: Mapping[str, str] = field(default_factory=dict)
     seed: int = DEFAULT_SEED
-    kernel: Any = None
-    reference: Any = None
-    benchmark: Any = None
-    rule: Any = None
-    expect: Any = "pass"
+    kernel: KernelSpec | None = None
+    """None means ops/<op>.py."""
+    reference: FunctionSpec | None = None
+    """None means refs/<op>.py, unless there are `golden_files`."""
+    golden_files: Mapping[str, str] | None = None
+    """The paths by output name."""
+    benchmark: KernelSpec | None = None
+    rule: Choice | None = None
+    expect: Expect | ExpectError = Expect.PASS
     soc: str = DEFAULT_SOC
     names_soc: bool = False
     """Whether `soc` was chosen. The default gives way to the chip of a real device."""
     tiling: Mapping[str, int] = field(default_factory=dict)
-    template: Any = None
-    fault: Any = None
+    template: Choice | None = None
+    fault: Choice | None = None
     repeat: int = 1
     timeout: float | None = None
-    search: Mapping[str, Any] | None = None
+    search: Search = Search()
     note: str = ""
     marks: tuple[str, ...] = ()
     skip: str | None = None
@@ -73,7 +109,7 @@ class Case:
     root: Path = Path()
     problem: str | None = None
     """Why the case could not be loaded. It stays in the run, so that it is reported."""
-    prepare: Any = None
+    prepare: FunctionSpec | None = None
     sweep: Mapping[str, Any] = field(default_factory=dict)
     """The value that this expansion has of each swept attribute. `attrs` has them too, unless they are null."""
 
@@ -91,6 +127,10 @@ class Case:
         return (self.source.parent, self.root) if self.source else (self.root,)
 
     @property
-    def golden_files(self) -> Mapping[str, str] | None:
-        """The paths by output name, or None where the reference is a function."""
-        return self.reference.get("files") if isinstance(self.reference, Mapping) else None
+    def kernel_kind(self) -> KernelKind | None:
+        return self.kernel.kind if self.kernel else None
+
+    @property
+    def program(self) -> Command:
+        """Empty unless the kernel is a command."""
+        return self.kernel.program if self.kernel else Command()

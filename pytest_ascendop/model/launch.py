@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-from .case import DEFAULT_SEED, DEFAULT_SOC, TensorSpec
+from .case import DEFAULT_SEED, DEFAULT_SOC, Choice, TensorSpec
 from .results import Finding
 
 
@@ -46,8 +45,8 @@ class Launch:
     dims: Mapping[str, int] = field(default_factory=dict)
     soc: str = DEFAULT_SOC
     tiling: Mapping[str, int] = field(default_factory=dict)
-    template: Any = None
-    fault: Any = None
+    template: Choice | None = None
+    fault: Choice | None = None
     seed: int = DEFAULT_SEED
     device: int | None = None
     _debug: frozenset[str] = frozenset()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .case import Case
+from .case import Case, Expect, ExpectError
 from .words import Json, Status
 
 WEAK_NOTE = "weak pass: "
@@ -57,7 +57,7 @@ class Result:
     message: str = ""
     duration: float = 0.0
     note: str = ""
-    expect: Any = "pass"
+    expect: Expect | ExpectError = Expect.PASS
     soc: str | None = None
     attrs: Mapping[str, Any] = field(default_factory=dict)
     kernel: Json | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass, field, replace
 
-from ..model import FAILING, Result, Stage, Status
+from ..model import FAILING, Expect, ExpectError, Result, Stage, Status
 from ..reports.document import call_id, figure
 from ..text.wording import counted
 
@@ -27,9 +27,11 @@ def _excused(result: Result, ending: Status, why: str) -> Result:
         return replace(result, status=Status.SKIPPED, message=f"{why}\n{result.message}")
     if result.status is Status.FAILED:
         return replace(
-            result, status=Status.PASSED, expect="mismatch", message=f"mismatch, as expected: {result.message}"
+            result, status=Status.PASSED, expect=Expect.MISMATCH, message=f"mismatch, as expected: {result.message}"
         )
-    return replace(result, status=Status.PASSED, expect={"error": ""}, message=f"error, as expected: {result.message}")
+    return replace(
+        result, status=Status.PASSED, expect=ExpectError(""), message=f"error, as expected: {result.message}"
+    )
 
 
 @dataclass

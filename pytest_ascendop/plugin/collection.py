@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +14,9 @@ from ..cases.discover import case_files, is_case_file
 from ..cases.load import load_cases, refuse_duplicates
 from ..functions.locating import BUNDLED, file_digest
 from ..kernels.building import build_key
-from ..model import Case, Json, unstarted
+from ..model import EMULATOR, Case, Expect, Json, unstarted
 from ..reports.environment import environment
-from ..runner.prepare import overridden
+from ..runner.overrides import overridden
 from ..text.strict_json import plain
 from ..text.wording import relative
 from . import runs_cases
@@ -26,7 +26,7 @@ from .rerun import rerun_command
 
 
 def _is_for_emulator_only(case: Case) -> bool:
-    return case.fault is not None or case.expect != "pass" or "emulator_only" in case.marks
+    return case.fault is not None or case.expect is not Expect.PASS or "emulator_only" in case.marks
 
 
 def _result_id(item: pytest.Item) -> str:
@@ -109,9 +109,9 @@ class Collection:
 
         def place(pair: tuple[int, pytest.Item]) -> int:
             case = pair[1].case if isinstance(pair[1], CaseItem) else None
-            if case is None or not isinstance(case.kernel, Mapping) or "build" not in case.kernel:
+            if case is None or not case.program.build:
                 return pair[0]
-            return first.setdefault(build_key(case, case.kernel), pair[0])
+            return first.setdefault(build_key(case, case.program), pair[0])
 
         items[:] = [item for _, item in sorted(enumerate(items), key=place)]
 
@@ -129,7 +129,7 @@ class Collection:
             self._ops |= {case.op for path in case_files(self.named, root) for case in load_cases(path, root)[:1]}
         is_ours = BUNDLED / "cases"
         self._deselect(
-            items, lambda x: x.path.parent == is_ours and x.case.kernel != "emulator" and _is_for_emulator_only(x.case)
+            items, lambda x: x.path.parent == is_ours and x.case.kernel != EMULATOR and _is_for_emulator_only(x.case)
         )
         if self._options.only:
             self._drop(items, [item for item in items if _result_id(item) != self._options.only])

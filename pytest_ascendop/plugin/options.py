@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import pytest
 
 from ..functions.locating import bundled_operators
-from ..model import AscendError, Settings
+from ..model import AscendError, KernelSpec, Settings
 from ..runner.budget import parse_size
-from ..runner.prepare import parse_kernel_option
+from ..runner.overrides import parse_kernel_option
 from ..text.wording import suggestion
 from ..verdict.rules import parse_rule
 from . import ini_name
@@ -28,7 +28,7 @@ class Options:
     settings: Settings
     report: Path
     rule: str | None
-    kernels: Mapping[str, Any]
+    kernels: Mapping[str, KernelSpec]
     bundled: list[str]
     large: bool
     devices: list[int]
@@ -42,13 +42,15 @@ class Options:
 
 
 def _number(kind: Callable[[str], T], least: float) -> Callable[[str], T]:
+    noun = "whole number" if kind is int else "number"
+
     def parse(text: str) -> T:
         try:
             if least <= float(text) < math.inf:
                 return kind(text)
         except ValueError:
             pass
-        raise AscendError(f"found {text!r}; expected a {'whole ' * (kind is int)}number, {least:g} or more")
+        raise AscendError(f"found {text!r}; expected a {noun}, {least:g} or more")
 
     return parse
 
@@ -102,7 +104,7 @@ def read_options(config: pytest.Config) -> Options:
     def path(name: str) -> Any:
         return read(name, lambda text: (root if typed(name) is None else here) / Path(text).expanduser())
 
-    def kernels(entries: list[str]) -> dict[str, Any]:
+    def kernels(entries: list[str]) -> dict[str, KernelSpec]:
         pairs = [entry.partition("=") for entry in entries]
         if bad := [op for op, equals, _ in pairs if not equals or not re.fullmatch(r"\s*[\w.-]+\s*", op)]:
             raise AscendError(f"found {bad[0]!r}; expected OP=SPEC, such as matmul_bias=my_kernels.py:matmul")

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from ..cases.write import relocated, save_case
+from ..cases.moving import relocated
+from ..cases.write import save_case
 from ..explore.run import run_case
-from ..model import FAILING, AscendError, Case, Result, Stage, Status, unstarted
+from ..model import FAILING, AscendError, Case, Expect, Result, Stage, Status, unstarted
 from ..runner.replay_folder import CASE_FILE, save_failure
 from ..runner.run import CaseRun
 from ..text.strict_json import plain
@@ -59,7 +60,7 @@ class Running:
         result = case_run.result
         is_replay = case.source is not None and case.source.is_relative_to(self._options.report)
         # A weak pass has no wrong output to keep.
-        if not result.inputs or case.expect != "pass" or is_replay or result.weak:
+        if not result.inputs or case.expect is not Expect.PASS or is_replay or result.weak:
             return []
         try:
             if result.search:

@@ -14,18 +14,14 @@ import numpy as np
 from ..functions.calling import defaults_of, list_name, with_lists
 from ..functions.loading import Function, load_function
 from ..functions.locating import split_spec
-from ..model import AscendError, Case, Json, Stage, TensorSpec
+from ..model import AscendError, Case, Convention, FunctionSpec, Json, Stage, TensorSpec
 from ..tensors.dtypes import dtype_named
 from ..verdict.declare import reference
 
-_TOOLS = ("ttk", "msopst")
 _TTK_DTYPES = {"float4_e2m1fn": "float4_e2m1", "float8_e8m0fnu": "float8_e8m0"}
 _SEEDS = 2**32
-
-
-def convention_of(spec: Any) -> Json | None:
-    """What a `reference` or a `prepare` holds under a tool's name."""
-    return next((spec[tool] for tool in _TOOLS if tool in spec), None) if isinstance(spec, Mapping) else None
+_BYTE_BITS = 8
+_WORD_BITS = 32
 
 
 def _load(address: str, case: Case, stage: Stage) -> Function:
@@ -38,10 +34,11 @@ def _load(address: str, case: Case, stage: Stage) -> Function:
     return getattr(found, member) if member else found
 
 
-def _slots(form: Json, side: str, specs: Mapping[str, TensorSpec]) -> list[Any]:
+def _slots(form: FunctionSpec, side: str, specs: Mapping[str, TensorSpec]) -> list[Any]:
     """The operator's inputs or outputs in its order: each a spec, a list of them, or None."""
     present = with_lists(specs)
-    order = form.get(side, list(present))
+    written = getattr(form, side)
+    order = list(present if written is None else written)
     if missing := [name for name in present if name not in order]:
         raise AscendError(f"ttk.{side} does not say where {missing[0]} goes; it has {order}")
     return [present.get(name) for name in order]
@@ -88,7 +85,7 @@ def _with_infinities(value: Any) -> Any:
     return float(value) if isinstance(value, str) and value in ("inf", "-inf", "nan") else value
 
 
-def _call_ttk(function: Function, form: Json, case: Case, tensors: Json, attrs: Json) -> Any:
+def _call_ttk(function: Function, form: FunctionSpec, case: Case, tensors: Json, attrs: Json) -> Any:
     context: Json = {"testcase_name": case.name, "full_soc_version": case.soc}
     context["short_soc_version"] = case.soc.partition("_")[0].rstrip("1234") if "910" in case.soc else case.soc
     for side, specs in (("input", case.inputs), ("output", case.outputs)):
@@ -96,7 +93,7 @@ def _call_ttk(function: Function, form: Json, case: Case, tensors: Json, attrs: 
         context[f"{side}_dtypes"] = _each(slots, lambda spec: _TTK_DTYPES.get(spec.dtype, spec.dtype))
         context[f"{side}_ori_shapes"] = _each(slots, lambda spec: spec.shape)
         context[f"{side}_formats"] = context[f"{side}_ori_formats"] = _each(slots, lambda _: "ND")
-    keywords = {**context, **form.get("keywords", {}), **attrs}
+    keywords = {**context, **form.keywords, **attrs}
     keywords = {name: _with_infinities(x) for name, x in keywords.items()}
     parameters = inspect.signature(function).parameters
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
@@ -130,15 +127,16 @@ def _in_own_dtypes(tensors: Json, case: Case, widest: int) -> Json:
     }
 
 
-def adapted_reference(case: Case, address: str) -> Function:
+def adapted_reference(case: Case, form: FunctionSpec) -> Function:
     """The case's golden, as a reference of ours."""
-    function = _load(address, case, Stage.REFERENCE)
-    form = convention_of(case.reference) or {}
+    function = _load(form.address, case, Stage.REFERENCE)
     # A quantiser reads its input's dtype or bits, as does whatever takes a type of one byte.
-    quantises = any(dtype_named(x.dtype).is_float and dtype_named(x.dtype).bits <= 8 for x in case.outputs.values())
+    quantises = any(
+        dtype_named(x.dtype).is_float and dtype_named(x.dtype).bits <= _BYTE_BITS for x in case.outputs.values()
+    )
 
     def run(tensors: Json, attrs: Json) -> Json:
-        if "ttk" in case.reference:
+        if form.convention is Convention.TTK:
             returned = _call_ttk(function, form, case, tensors, attrs)
         else:
             returned = _call_msopst(function, case, tensors, attrs)
@@ -147,12 +145,12 @@ def adapted_reference(case: Case, address: str) -> Function:
     @reference(raw_integers=True, framework="numpy")
     def golden(**given: Any) -> Json:
         attrs = {name: x for name, x in given.items() if name not in with_lists(case.inputs)}
-        tensors = _in_own_dtypes(_members(given, case), case, 32 if quantises else 8)
+        tensors = _in_own_dtypes(_members(given, case), case, _WORD_BITS if quantises else _BYTE_BITS)
         # An array that is being recorded may be what the golden refuses; it is then called again with plain ones.
         if all(type(x) is np.ndarray for x in tensors.values()):
             with contextlib.suppress(KeyError, RuntimeError, TypeError, ValueError):
                 return run({name: x.copy() for name, x in tensors.items()}, attrs)
-            tensors = _in_own_dtypes(tensors, case, 32)
+            tensors = _in_own_dtypes(tensors, case, _WORD_BITS)
         return run(tensors, attrs)
 
     return golden
@@ -171,10 +169,9 @@ def _globally_seeded(seed: int) -> Iterator[None]:
         random.setstate(of_python)
 
 
-def adapted_prepare(case: Case, address: str) -> Function:
+def adapted_prepare(case: Case, form: FunctionSpec) -> Function:
     """The case's TTK input function, as a `prepare` of ours."""
-    function = _load(address, case, Stage.INPUTS)
-    form = case.prepare["ttk"]
+    function = _load(form.address, case, Stage.INPUTS)
 
     @reference(framework="numpy")
     def prepare(rng: np.random.Generator, **given: Any) -> Json:

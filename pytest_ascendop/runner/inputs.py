@@ -17,7 +17,7 @@ from ..cases.views import as_viewed, overlaps
 from ..functions.calling import accepted_names, call, defaults_of, list_name, with_lists
 from ..functions.loading import Function, load_function, user_code
 from ..functions.locating import locate
-from ..model import AscendError, Case, Stage, TensorSpec
+from ..model import AscendError, Case, Convention, KernelKind, Stage, TensorSpec
 from ..tensors.arrays import as_array, digest
 from ..tensors.dtypes import Array, dtype_named
 from ..tensors.files import read_tensor, split_key
@@ -27,7 +27,7 @@ from ..text.wording import brief, shape_text, suggestion
 from ..trace.reference import Framework, Reference, imports_torch
 from ..verdict.declare import declaration_of
 from .cann_bench_hooks import as_prepare
-from .conventions import adapted_prepare, convention_of
+from .conventions import adapted_prepare
 
 _STREAM = "/prepare"
 """No input can have this name."""
@@ -69,21 +69,15 @@ def _trial_shape(spec: TensorSpec, data: Mapping[str, Any]) -> tuple[int, ...]:
     return (*ones[:-1], *spec.shape[-1:]) if data.get("distinct") or "cumulative" in data else ones
 
 
-def prepare_address(case: Case) -> str | None:
-    if form := convention_of(case.prepare):
-        return str(form["function"])
-    return next(iter(case.prepare.values())) if isinstance(case.prepare, Mapping) else case.prepare  # type: ignore[no-any-return]
-
-
 def _load_prepare(case: Case) -> Function | None:
-    address = prepare_address(case)
-    if address is None:
+    spec = case.prepare
+    if spec is None:
         return None
     with in_field("prepare"):
-        if convention_of(case.prepare):
-            return adapted_prepare(case, address)
-        function = load_function(address, case.bases, Stage.INPUTS)
-    return as_prepare(function) if isinstance(case.prepare, Mapping) and "cann_bench" in case.prepare else function
+        if spec.needs_adapter:
+            return adapted_prepare(case, spec)
+        function = load_function(spec.address, case.bases, Stage.INPUTS)
+    return as_prepare(function) if spec.convention is Convention.CANN_BENCH else function
 
 
 def attrs_for_prepare(case: Case) -> frozenset[str]:
@@ -139,14 +133,14 @@ def _called(function: Function, case: Case, inputs: Mapping[str, Array], framewo
 
 def _replacements(function: Function, case: Case, inputs: Mapping[str, Array]) -> dict[str, Any]:
     """As for a reference, a function that does not say what it takes gets arrays, and tensors if those fail."""
-    takes_tensors = isinstance(case.prepare, Mapping) and not convention_of(case.prepare)
+    takes_tensors = case.prepare and case.prepare.convention in (Convention.TORCH, Convention.CANN_BENCH)
     declared = "torch" if takes_tensors else declaration_of(function).framework
     framework = Reference.of(function, {}, (), False, declared).framework
     try:
         return _called(function, case, inputs, framework)
     except AscendError as error:
         is_wrong_type = isinstance(error.__cause__, (AttributeError, TypeError))
-        may_be_torch = imports_torch(function) or (isinstance(case.kernel, Mapping) and "torch" in case.kernel)
+        may_be_torch = imports_torch(function) or case.kernel_kind is KernelKind.TORCH
         if declared or framework is Framework.TORCH or not (is_wrong_type and may_be_torch):
             raise
     return _called(function, case, inputs, Framework.TORCH)

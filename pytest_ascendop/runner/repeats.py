@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from ..diagnosis.geometry import per_axis, place_text
 from ..kernels.spec import KernelRun
 from ..model import Finding
 from ..tensors.arrays import bits_of
-from ..tensors.dtypes import Array
 from ..tensors.rounding import widen
 from ..text.wording import counted
 from ..verdict.judge import Judge
@@ -25,19 +24,13 @@ _CHANCE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Judged:
+class Repeats:
     judge: Judge
     run: KernelRun
-
-    def is_right(self) -> bool:
-        return is_right(self.judge, self.run)
-
-
-@dataclass(frozen=True)
-class Repeated:
-    shown: Judged
-    """The first run that is wrong, or else the first. It carries every run's findings."""
-    notes: tuple[str, ...] = ()
+    """The first run that is wrong, or else the first. `judge` is that of its inputs."""
+    findings: tuple[Finding, ...]
+    """Those of every run."""
+    notes: tuple[str, ...]
 
 
 def _differences(judge: Judge, first: KernelRun, later: KernelRun, number: int) -> Iterator[Finding]:
@@ -55,14 +48,14 @@ def _differences(judge: Judge, first: KernelRun, later: KernelRun, number: int) 
             yield Finding(name, "nondeterministic", axes, message)
 
 
-def _left_over(before: KernelRun, between: Judged) -> Iterator[Finding]:
+def _left_over(judge: Judge, before: KernelRun, between: KernelRun) -> Iterator[Finding]:
     """Values that the run on other data should have changed, and did not."""
-    for name, values in between.run.outputs.items():
-        if name in between.run.misfits or name in between.judge.uncompared or not values.size:
+    for name, values in between.outputs.items():
+        if name in between.misfits or name in judge.uncompared or not values.size:
             continue
-        comparison = between.judge.comparison(name, values)
+        comparison = judge.comparison(name, values)
         is_old = bits_of(comparison.actual) == bits_of(np.ascontiguousarray(before.outputs[name]))
-        stale = is_old & between.judge.rule_for(name).apply(comparison).wrong
+        stale = is_old & judge.rule_for(name).apply(comparison).wrong
         if stale.mean() > _CHANCE_SHARE and (box := tightened(stale.reshape(-1, stale.shape[-1]))):
             axes = per_axis(box, values.shape)
             message = f"{place_text(axes, values.shape)}: still the answer to the run before, on other inputs"
@@ -70,36 +63,43 @@ def _left_over(before: KernelRun, between: Judged) -> Iterator[Finding]:
 
 
 def repeated(
-    first: Judged, other: Judge | None, launch: Callable[[Mapping[str, Array], int], KernelRun], count: int
-) -> Repeated:
+    judge: Judge,
+    first: KernelRun,
+    other: Judge | None,
+    launch: Callable[[Judge, int], KernelRun],
+    count: int,
+    *,
+    is_first_right: bool,
+) -> Repeats:
     """`other` judges a run on other inputs before each repeat, so that an old answer cannot pass for a new one."""
-    wrong = None if first.is_right() else first
-    findings = {finding.message: finding for finding in first.run.findings}
+    wrong = None if is_first_right else (judge, first)
+    findings = list(first.findings)
     varied: list[Finding] = []
     notes = [] if other else ["there is no other data to run between the repeats, so an old answer would pass"]
     for index in range(1, count):
         # Two and one in turn, so that a fault on every second launch does not always fall on the other data.
-        for _ in range(1 + index % 2):
+        for _ in range(2 if index % 2 else 1):
             if other is None or wrong:
                 break
-            between = Judged(other, launch(other.oracle.inputs, index))
-            findings.update({finding.message: finding for finding in between.run.findings})
-            if not between.is_right():
-                wrong = between
+            between = launch(other, index)
+            findings += between.findings
+            if not is_right(other, between):
+                wrong = (other, between)
                 with np.errstate(all="ignore"):
-                    findings.update({finding.message: finding for finding in _left_over(first.run, between)})
+                    findings += _left_over(other, first, between)
                 notes.append(
                     f"this is the run before repeat {index + 1}, on the data of the case's seed + {OTHER_SEED}"
                 )
-        again = Judged(first.judge, launch(first.judge.oracle.inputs, index))
-        findings.update({finding.message: finding for finding in again.run.findings})
-        changes = list(_differences(first.judge, first.run, again.run, index + 1))
+        again = launch(judge, index)
+        findings += again.findings
+        changes = list(_differences(judge, first, again, index + 1))
         varied = varied or changes
-        if not wrong and (changes or again.run.misfits) and not again.is_right():
-            wrong = again
+        if not wrong and (changes or again.misfits) and not is_right(judge, again):
+            wrong = (judge, again)
             varied = changes
-    if varied and first.judge.oracle.is_unordered and not wrong:
+    if varied and judge.oracle.is_unordered and not wrong:
         notes.insert(0, f"the runs differ, as this operator's may: {varied[0].message}")
         varied = []
-    shown = wrong or first
-    return Repeated(Judged(shown.judge, replace(shown.run, findings=(*findings.values(), *varied))), tuple(notes))
+    distinct = {finding.message: finding for finding in findings}
+    shown_judge, shown_run = wrong or (judge, first)
+    return Repeats(shown_judge, shown_run, (*distinct.values(), *varied), tuple(notes))

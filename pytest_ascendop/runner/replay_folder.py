@@ -10,47 +10,52 @@ from typing import Any
 
 import numpy as np
 
-from ..cases.write import relocated, save_case
+from ..cases.moving import relocated
+from ..cases.write import save_case
 from ..functions.calling import accepted_names
 from ..functions.locating import BUNDLED, locate, split_spec
 from ..kernels.buffers import held_specs
 from ..kernels.command import copy_extras, file_stem, tensor_paths
-from ..model import Case, Stage, TensorSpec
+from ..model import EMULATOR, Case, Command, Convention, Expect, KernelKind, Search, Stage, TensorSpec, recorded
 from ..tensors.dtypes import Array, dtype_named
 from ..tensors.files import split_key, stored_bytes, write_tensor
 from ..verdict.judge import Judge
-from .conventions import convention_of
 from .inputs import attrs_for_prepare, with_inputs
-from .prepare import Prepared, names_torch, reference_of
+from .prepare import Prepared, reference_of
 from .run import CaseRun
 
 CASE_FILE = "case.json"
 REFERENCE_FILE = "reference.py"
 
 
+def _copied_goldens(folder: Path, case: Case) -> dict[str, str]:
+    copies = {}
+    for name, given in (case.golden_files or {}).items():
+        file, key = split_key(given)
+        copy = f"golden_{name}{Path(file).suffix}"
+        shutil.copyfile(locate(file, case.bases, Stage.REFERENCE), folder / copy)
+        copies[name] = f"{copy}#{key}" if key else copy
+    return copies
+
+
 def _with_reference(folder: Path, case: Case, portable: Case, judge: Judge | None) -> Case:
     """Copies in whatever the reference is, unless every installation has it."""
-    address = reference_of(case)
-    if address is None:
-        files = {}
-        for name, given in case.reference["files"].items():
-            file, key = split_key(given)
-            files[name] = f"golden_{name}{Path(file).suffix}"
-            shutil.copyfile(locate(file, case.bases, Stage.REFERENCE), folder / files[name])
-            files[name] += f"#{key}" if key else ""
-        return replace(portable, reference={"files": files})
-    if convention_of(case.reference):
+    spec = reference_of(case)
+    if spec is None:
+        return replace(portable, golden_files=_copied_goldens(folder, case))
+    if spec.needs_adapter:
         # A suite's golden may load its neighbours, so it stays where it is.
         return portable
-    source, function = split_spec(address, Stage.REFERENCE)
     # The folder may lose its torch kernel, which can be the only sign that the reference takes tensors.
-    is_torch = judge.oracle.uses_torch if judge else names_torch(case.reference)
-    if source.endswith(".py"):
-        if not is_torch and Path(source).resolve() == BUNDLED / "refs" / f"{case.op}.py":
-            return replace(portable, reference=None)
-        shutil.copyfile(source, folder / REFERENCE_FILE)
-        address = f"{REFERENCE_FILE}:{function}"
-    return replace(portable, reference={"torch": address} if is_torch else address)
+    if judge:
+        spec = replace(spec, convention=Convention.TORCH if judge.oracle.uses_torch else Convention.PLAIN)
+    source, function = split_spec(spec.address, Stage.REFERENCE)
+    if not source.endswith(".py"):
+        return replace(portable, reference=spec)
+    if spec.convention is Convention.PLAIN and Path(source).resolve() == BUNDLED / "refs" / f"{case.op}.py":
+        return replace(portable, reference=None)
+    shutil.copyfile(source, folder / REFERENCE_FILE)
+    return replace(portable, reference=replace(spec, address=f"{REFERENCE_FILE}:{function}"))
 
 
 def _write_tensors(
@@ -76,7 +81,7 @@ def _taken_by_reference(attrs: Mapping[str, Any], judge: Judge | None) -> Mappin
 def _replay_attrs(case_run: CaseRun, portable: Case) -> Mapping[str, Any] | None:
     """For saved inputs. None where some attribute may have no other taker than `prepare`, which must then stay."""
     taken = _taken_by_reference(case_run.attrs, case_run.judge)
-    if isinstance(portable.kernel, Mapping) and "files" in portable.kernel:
+    if portable.kernel_kind is KernelKind.FILES:
         return taken
     is_needed = attrs_for_prepare(case_run.case) - (taken.keys() if case_run.judge else set())
     return None if is_needed else case_run.attrs
@@ -93,12 +98,17 @@ def save_failure(folder: Path, case_run: CaseRun, budget: int) -> int:
     judge = case_run.judge
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    portable = replace(relocated(case, folder), search=None)
-    paths = tensor_paths(case, {})
+    portable = replace(relocated(case, folder), search=Search())
+    paths = tensor_paths(case, Command())
     used = 0
-    inputs_size, outputs_size = (sum(map(stored_bytes, x.values())) for x in (case.inputs, case.outputs))
+    inputs_size = sum(map(stored_bytes, case.inputs.values()))
+    outputs_size = sum(map(stored_bytes, case.outputs.values()))
     has_golden = case.golden_files is not None
-    copies = 1 + has_golden + bool(judge and judge.benchmark)
+    copies = 1
+    if has_golden:
+        copies += 1
+    if judge and judge.benchmark:
+        copies += 1
     if not has_golden or copies * outputs_size <= budget:
         portable = _with_reference(folder, case, portable, judge)
     if run and not run.misfits and copies * outputs_size <= budget:
@@ -107,13 +117,13 @@ def save_failure(folder: Path, case_run: CaseRun, budget: int) -> int:
         if judge and judge.benchmark:
             theirs = {name: f"benchmark/{file_stem(name)}.bin" for name in case.outputs}
             portable = replace(
-                portable, benchmark={"files": _write_tensors(folder, judge.benchmark, held_specs(case), theirs)}
+                portable, benchmark=recorded(_write_tensors(folder, judge.benchmark, held_specs(case), theirs))
             )
-        if (case_run.result.kernel or {}).get("kind") == "emulator":
-            portable = replace(portable, kernel="emulator")
+        if case_run.kernel and case_run.kernel.kind is KernelKind.EMULATOR:
+            portable = replace(portable, kernel=EMULATOR)
         elif any(output["mismatches"] for output in case_run.result.outputs):
             tiling = {**case.tiling, **run.tiling}
-            portable = replace(portable, kernel={"files": files}, tiling=tiling, repeat=1, timeout=None)
+            portable = replace(portable, kernel=recorded(files), tiling=tiling, repeat=1, timeout=None)
     attrs = _replay_attrs(case_run, portable) if case_run.inputs else None
     if attrs is not None and used + inputs_size <= budget:
         portable = _reading(portable, _write_tensors(folder, case_run.inputs, case.inputs, paths.inputs), attrs)
@@ -127,11 +137,10 @@ def save_failure(folder: Path, case_run: CaseRun, budget: int) -> int:
 def export_case(folder: Path, prepared: Prepared) -> list[str]:
     """Writes the inputs, the golden, and a case that judges what comes back. Returns the files to bring back."""
     case, inputs = with_inputs(prepared.case)
-    options: Mapping[str, Any] = case.kernel if isinstance(case.kernel, Mapping) else {}
-    paths = tensor_paths(case, options)
+    paths = tensor_paths(case, case.program)
     judge = replace(prepared, case=case).judge(inputs)
     folder.mkdir(parents=True, exist_ok=True)
-    copy_extras(folder, case, options)
+    copy_extras(folder, case, case.program)
     for name, spec in held_specs(case).items():
         # An output left by an earlier run must not be judged as this one's.
         (folder / paths.outputs[name]).unlink(missing_ok=True)
@@ -147,6 +156,8 @@ def export_case(folder: Path, prepared: Prepared) -> list[str]:
     portable = _reading(portable, _write_tensors(folder, inputs, case.inputs, paths.inputs), attrs)
     save_case(
         folder / CASE_FILE,
-        replace(portable, kernel={"files": returned}, fault=None, search=None, repeat=1, timeout=None, expect="pass"),
+        replace(
+            portable, kernel=recorded(returned), fault=None, search=Search(), repeat=1, timeout=None, expect=Expect.PASS
+        ),
     )
     return list(returned.values())

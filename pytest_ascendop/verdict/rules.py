@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..functions.calling import defaults_of
-from ..model import AscendError, Json
+from ..model import AscendError, Choice, Json
 from ..text.wording import brief, suggestion
 from ..trace.matmul_noise import ACCUMULATORS
 from . import standards
@@ -63,6 +63,10 @@ class Rule:
     def parameters(self) -> Json:
         return {**dict(list(defaults_of(RULES[self.name]).items())[1:]), **self.given}
 
+    @property
+    def uses_float_limit(self) -> bool:
+        return RULES[self.name] is float_limit
+
     def described(self) -> Json:
         described = {"name": self.name, **self.parameters}
         # Reports that were stored before this parameter existed must not seem to have used another rule.
@@ -74,7 +78,7 @@ class Rule:
 
     def apply(self, comparison: Comparison) -> Ruling:
         ruling = RULES[self.name](comparison, **self.given)
-        return ruling if self.name == "float_limit" else standards.refusing_non_finite(comparison, ruling)
+        return ruling if self.uses_float_limit else standards.refusing_non_finite(comparison, ruling)
 
 
 GOLDEN_RULE = Rule("mixed_tolerance", {"min_match": 1.0})
@@ -100,11 +104,11 @@ def _parameter(rule: str, key: str, value: Any) -> Any:
     return int(number) if key == "roundings" else number
 
 
-def parse_rule(spec: Any) -> Rule:
+def parse_rule(spec: Choice) -> Rule:
     """From 'name', 'name:key=value,…' or {"name": …, key: value}."""
     given: dict[str, Any] = {}
     if isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
-        name = spec["name"]
+        name = str(spec["name"])
         given = {key: value for key, value in spec.items() if key != "name"}
     elif isinstance(spec, str):
         name, _, settings = spec.partition(":")

@@ -1,0 +1,80 @@
+"""A case file's `kernel`, `reference` and `prepare` values, which the schema has passed, as types and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..model import EMULATOR, AscendError, Command, Convention, FunctionSpec, Json, KernelKind, KernelSpec, recorded
+from ..text.wording import suggestion
+
+_OTHER_KEYS = {
+    KernelKind.TORCH.value: {"device"},
+    KernelKind.COMMAND.value: {"build", "build_dir", "env", "copy", "paths", "fixed_shapes"},
+    KernelKind.FILES.value: set[str](),
+}
+
+
+def _kernel_problem(written: Json) -> str | None:
+    kinds = [kind for kind in _OTHER_KEYS if kind in written]
+    if len(kinds) != 1:
+        return f"kernel: found keys {list(written)}; expected exactly one of {', '.join(_OTHER_KEYS)}"
+    (kind,) = kinds
+    if stray := sorted(written.keys() - _OTHER_KEYS[kind] - {kind}):
+        return f"kernel: a {kind} kernel has no {stray[0]!r}; {suggestion(stray[0], _OTHER_KEYS[kind])}"
+    return None
+
+
+def _with_tuples(written: Json) -> Json:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in written.items()}
+
+
+def parse_kernel(written: str | Json) -> KernelSpec:
+    if isinstance(written, str):
+        return EMULATOR if written == KernelKind.EMULATOR else KernelSpec(KernelKind.FUNCTION, written)
+    if problem := _kernel_problem(written):
+        return KernelSpec(KernelKind.FUNCTION, problem=problem)
+    if KernelKind.TORCH in written:
+        return KernelSpec(KernelKind.TORCH, written["torch"], written.get("device"))
+    if KernelKind.FILES in written:
+        return recorded(written["files"])
+    return KernelSpec(KernelKind.COMMAND, program=Command(**_with_tuples(written)))
+
+
+def _without_defaults(fields: Mapping[str, object], defaults: Mapping[str, object]) -> Json:
+    return {key: value for key, value in fields.items() if value != defaults[key]}
+
+
+def kernel_entry(spec: KernelSpec) -> str | Json:
+    if spec.problem:
+        raise AscendError(spec.problem)
+    match spec.kind:
+        case KernelKind.EMULATOR:
+            return str(spec.kind)
+        case KernelKind.FUNCTION:
+            return spec.address
+        case KernelKind.TORCH:
+            device = {} if spec.device is None else {"device": spec.device}
+            return {"torch": spec.address, **device}
+        case KernelKind.FILES:
+            return {"files": spec.files}
+        case KernelKind.COMMAND:
+            return _without_defaults(vars(spec.program), vars(Command()))
+
+
+def parse_function(written: str | Json) -> FunctionSpec:
+    if isinstance(written, str):
+        return FunctionSpec(written)
+    ((key, value),) = written.items()
+    if isinstance(value, str):
+        return FunctionSpec(value, Convention(key))
+    options = _with_tuples(value)
+    return FunctionSpec(options.pop("function"), Convention(key), **options)
+
+
+def function_entry(spec: FunctionSpec) -> str | Json:
+    if spec.convention is Convention.PLAIN:
+        return spec.address
+    if not spec.needs_adapter:
+        return {spec.convention.value: spec.address}
+    options = _without_defaults(vars(spec), vars(FunctionSpec(spec.address, spec.convention)))
+    return {spec.convention.value: {"function": spec.address, **options}}

@@ -1,0 +1,38 @@
+"""Turns a verdict or an error into a result, by what the case expects."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..cases.load import where
+from ..model import WEAK_NOTE, AscendError, Case, Expect, ExpectError, Result, Settings, Status, Verdict
+from .refusals import KERNEL_STAGES, is_expected
+
+
+def _weak_message(verdict: Verdict) -> str:
+    lines = ["the output passes, but a wrong one could too, and --ascend-weak=fail refuses that"]
+    lines += [f"  {note}" for note in verdict.notes if note.startswith(WEAK_NOTE)]
+    lines.append("  next: give the case data or a rule under which a wrong output would show")
+    return "\n".join(lines)
+
+
+def from_verdict(result: Result, verdict: Verdict, settings: Settings) -> Result:
+    result = replace(result, outputs=verdict.outputs, findings=verdict.findings, notes=verdict.notes, weak=verdict.weak)
+    if result.expect is Expect.PASS and verdict.weak and settings.fails_weak:
+        return replace(result, status=Status.FAILED, message=_weak_message(verdict))
+    if result.expect is Expect.PASS:
+        return replace(result, status=Status.PASSED if verdict.passed else Status.FAILED, message=verdict.message)
+    if verdict.passed:
+        return replace(result, status=Status.FAILED, message="expected a mismatch, but the output is right")
+    return replace(result, status=Status.PASSED, message=f"mismatch, as expected: {verdict.message}")
+
+
+def from_error(result: Result, case: Case, error: AscendError) -> Result:
+    wanted = case.expect.error if isinstance(case.expect, ExpectError) else None
+    if wanted is not None and is_expected(error, wanted):
+        return replace(result, status=Status.PASSED, message=f"error, as expected: {error}")
+    message = f"{where(case)}: {error}" if case.source else str(error)
+    if wanted is not None and error.stage in KERNEL_STAGES:
+        expected = f"an error that contains {wanted!r}" if wanted else "the kernel to refuse, and this is no refusal"
+        message += f"\nexpected {expected}"
+    return replace(result, status=Status.ERROR, stage=error.stage, message=message)
