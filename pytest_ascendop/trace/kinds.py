@@ -5,6 +5,7 @@ Names are torch's. The NumPy recorder translates those that differ.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -29,8 +30,11 @@ class Rounding(Enum):
     NEAREST = auto()
     """One rounding, so a result that float32 holds is exact."""
     QUOTIENT = auto()
+    """The same, but a huge divisor may overflow."""
     POWER = auto()
+    """Its error grows with the result's exponent."""
     APPROXIMATE = auto()
+    """Each kernel has a formula of its own, as for exp."""
     JUMP = auto()
     """Exact, but a small change in its operand can give quite another value."""
     SUM = auto()
@@ -48,6 +52,7 @@ class Behaviour:
 
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+TRIANGLES = ("tril", "triu")
 
 _ROWS = (
     (
@@ -102,6 +107,11 @@ _ROWS = (
 BEHAVIOURS = {name: Behaviour(kind, rounding) for kind, rounding, names in _ROWS for name in names.split()}
 UNLISTED_POINTWISE = Behaviour(Kind.POINTWISE, Rounding.APPROXIMATE)
 UNLISTED = Behaviour(Kind.OPAQUE, Rounding.UNKNOWN)
+
+
+def by_synonym(synonyms: Mapping[str, str]) -> dict[str, str]:
+    """Turns a table of our names, each with a framework's names for it, the other way round."""
+    return {theirs: ours for ours, names in synonyms.items() for theirs in names.split()}
 
 
 def behaviour_of(name: str, *, is_pointwise: bool = False) -> Behaviour:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .kinds import by_synonym
+
 COMPOSED = frozenset(
     "sum mean average var std prod max min amax amin ptp any all cumsum cumprod diff clip round around astype "
     "argmax argmin argsort argpartition nansum nanmean shape ndim size".split()
@@ -51,7 +53,7 @@ _SYNONYMS = {
         "meshgrid flipud fliplr rot90 real imag"
     ),
 }
-_NAMES = {theirs: ours for ours, names in _SYNONYMS.items() for theirs in names.split()}
+_NAMES = by_synonym(_SYNONYMS)
 
 
 def ufunc_name(ufunc: Any, method: str) -> str:

@@ -18,8 +18,11 @@ UNIFORM_REACH = math.sqrt(3)
 """Uniform noise reaches this many standard deviations."""
 
 _TIE_BREAK = 2.0**-45
+"""Enough to change a float64, and far too little to reorder values that float32 tells apart."""
 _PIECE = 1 << 14
+"""Elements: 128 KiB of float64."""
 _HASH_RANGE = 2.0**63
+"""A hash is an int64, so it lies within this of zero."""
 
 
 def is_inexact(value: object) -> bool:
@@ -41,8 +44,9 @@ def _in_pieces(errors: Callable[..., Array], values: Array, *others: Array | flo
         flat = np.atleast_1d(values)
         return np.asarray(flat + errors(flat, *others)).reshape(values.shape)
     result = values if in_place else np.empty_like(values)
-    modes: Any = [["writeonly"], *[["readonly"]] * (1 + len(others))]
-    with np.nditer([result, values, *others], ["external_loop", "buffered"], modes, buffersize=_PIECE) as pieces:
+    sources = [values, *others]
+    modes: Any = [["writeonly"], *(["readonly"] for _ in sources)]
+    with np.nditer([result, *sources], ["external_loop", "buffered"], modes, buffersize=_PIECE) as pieces:
         for target, piece, *rest in pieces:
             np.add(piece, errors(piece, *rest), out=target)
     return result
@@ -59,14 +63,23 @@ def rounded_somehow(
         size = np.abs(piece)
         hashes = bits * key
         if spares_exact:
-            is_inexact = (bits & spare_bits) != 0
-            hashes *= is_inexact | (size < dtype.tiny) if dtype is FLOAT16 else is_inexact
+            is_rounded = (bits & spare_bits) != 0
+            if dtype is FLOAT16:
+                is_rounded |= size < dtype.tiny
+            # A product with the mask clears the others' hashes in one pass, with no branch.
+            hashes *= is_rounded
         noise = hashes.astype(np.float64)
         noise *= reach / _HASH_RANGE
         noise *= size.clip(dtype.tiny, FLOAT32.max, out=size)
         return noise
 
     return _in_pieces(errors, values, in_place=in_place)
+
+
+def jittered(values: Array, reach: float) -> Array:
+    """Every value off by up to `reach` times its size, the same way at each call."""
+    (key,) = keys(run=0, count=1)
+    return rounded_somehow(values, key, FLOAT32, reach, spares_exact=False)
 
 
 def scattered(values: Array, key: np.int64, deviation: Array | float) -> Array:

@@ -15,7 +15,8 @@ from ..model import Shape
 from ..tensors.dtypes import Array
 from .kinds import Kind, Rounding
 
-_FLOAT_PREFIXES = ("float", "bfloat")
+FLOAT_PREFIXES = ("float", "bfloat")
+INTEGER_PREFIXES = ("int", "uint")
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,27 @@ class Buffer:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.startswith(_FLOAT_PREFIXES)
+        return self.dtype.startswith(FLOAT_PREFIXES)
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.startswith(INTEGER_PREFIXES)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.startswith("complex")
+
+    @property
+    def has_fractions(self) -> bool:
+        return self.is_float or self.is_complex
 
     @property
     def is_source(self) -> bool:
         return self.input is not None or self.constant is not None
+
+
+SliceKey = tuple[Buffer, int, int]
+"""A slice's buffer, offset and size, which it keeps through reshapes and transposes."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,14 @@ class View:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_slice(self) -> bool:
+        return self.size < self.buffer.size
+
+    @property
+    def slice_key(self) -> SliceKey:
+        return (self.buffer, self.offset, self.size)
 
 
 def whole_view(buffer: Buffer, shape: Shape) -> View:
@@ -107,8 +132,8 @@ class Trace:
     """Where computed floats became Python numbers, which no replay can change."""
     outside_numbers: tuple[float, ...] = ()
     """NumPy scalars that the steps use, and that the recorder did not see being made."""
-    slice_places: Mapping[tuple[Buffer, int, int], Place | None] = field(default_factory=dict)
-    """Where each slice was first taken, by its buffer, offset and size."""
+    slice_places: Mapping[SliceKey, Place | None] = field(default_factory=dict)
+    """Where each slice was first taken."""
     widened: dict[Buffer, Array] = field(default_factory=dict)
     """Inputs and constants as replays need them, kept from one replay to the next."""
 
@@ -137,9 +162,10 @@ class Trace:
         reached: set[Buffer] = set()
         found = []
         for step in self.steps:
-            if reached.intersection(step.reads):
+            is_reached = not reached.isdisjoint(step.reads)
+            if is_reached:
                 found.append(step)
-            if step in sources or reached.intersection(step.reads):
+            if is_reached or step in sources:
                 reached.update(step.writes)
         return found
 

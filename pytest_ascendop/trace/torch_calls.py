@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..tensors.dtypes import Array
+from .kinds import by_synonym
 from .recorder import with_operands
 
 _SYNONYMS = {
@@ -25,7 +26,7 @@ _SYNONYMS = {
     "conj_physical": "_conj_physical",
     "bitcast": "view",
 }
-_NAMES = {theirs: ours for ours, names in _SYNONYMS.items() for theirs in names.split()}
+_NAMES = by_synonym(_SYNONYMS)
 _ADDING = ("sum", "mean", "add")
 _SELECTING = ("amax", "amin")
 
@@ -43,7 +44,8 @@ def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 def step_name(func: Any, named: Mapping[str, Any]) -> str:
-    name = _NAMES.get(base_name(func), base_name(func))
+    own = base_name(func)
+    name = _NAMES.get(own, own)
     if name == "div" and named.get("rounding_mode"):
         return "floor_divide"
     if name in ("index_put", "put") and named.get("accumulate"):
@@ -59,14 +61,14 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def widest(dtype: Any) -> Any:
+def _widest(dtype: Any) -> Any:
     if dtype.is_complex:
         return torch.complex128
     return torch.float64 if dtype.is_floating_point else dtype
 
 
 def wide_array(tensor: Any) -> Array:
-    array: Array = tensor.detach().to(widest(tensor.dtype)).resolve_conj().resolve_neg().numpy()
+    array: Array = tensor.detach().to(_widest(tensor.dtype)).resolve_conj().resolve_neg().numpy()
     return array
 
 
@@ -82,7 +84,7 @@ def _widened(template: Any) -> Any:
     args, kwargs = template
 
     def wide(value: Any) -> Any:
-        return widest(value) if isinstance(value, torch.dtype) else value
+        return _widest(value) if isinstance(value, torch.dtype) else value
 
     return tuple(map(wide, args)), {key: wide(value) for key, value in kwargs.items()}
 
@@ -122,8 +124,12 @@ class TorchCall:
                 return storing(target, dim, index.long(), source)
 
             return TorchCall(store, (args[:4], {}), self.dtypes)
-        is_accumulating = name == "index_put" and args[3:4] == (True,)
-        return TorchCall(torch.ops.aten.index_put, (args[:3], {}), self.dtypes) if is_accumulating else None
+        if name != "index_put":
+            return None
+        target, indices, values, *accumulate = args
+        if not any(accumulate):
+            return None
+        return TorchCall(torch.ops.aten.index_put, ((target, indices, values), {}), self.dtypes)
 
     def __call__(self, *operands: Any) -> tuple[Array, ...]:
         # Floats made from integers, or from nothing, take the default type.
