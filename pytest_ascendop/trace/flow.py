@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..tensors.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, TF32, DType
+from ..tensors.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, HF32, TF32, DType
 from .kinds import Kind, Rounding
 from .steps import Buffer, Operand, Step, Trace, View
 
 NARROW = {dtype.name: dtype for dtype in (FLOAT16, BFLOAT16)}
 _BYTE_TYPES = ("int4", "uint4", "int8", "uint8")
+_STORING = ("cast", "fill", "index_put")
+_TO_WHOLE_NUMBERS = ("round", "floor", "ceil", "trunc")
 _MIXING = (Kind.REDUCTION, Kind.CONTRACTION, Kind.CHOICE, Kind.SCATTER_ADD, Kind.OPAQUE)
 
 
@@ -27,7 +29,7 @@ class Allowance:
     """Of "matmul" and "convolution", those for which the device rounds float32 operands to HF32."""
 
 
-def coarsest(*dtypes: DType | None) -> DType | None:
+def _coarsest(*dtypes: DType | None) -> DType | None:
     return min(filter(None, dtypes), key=lambda dtype: dtype.mantissa, default=None)
 
 
@@ -42,7 +44,13 @@ def _given_dtype(buffer: Buffer, trace: Trace) -> str:
 
 
 def _is_long_integer(buffer: Buffer) -> bool:
-    return buffer.dtype.startswith(("int", "uint")) and buffer.dtype not in _BYTE_TYPES
+    return buffer.is_integer and buffer.dtype not in _BYTE_TYPES
+
+
+def _significant_bits(number: float) -> int:
+    """From its first binary 1 to its last."""
+    numerator, _ = float(number).as_integer_ratio()
+    return len(f"{abs(numerator):b}".rstrip("0"))
 
 
 def _holds_all_of(target: Buffer, operand: Operand, trace: Trace) -> bool:
@@ -50,8 +58,9 @@ def _holds_all_of(target: Buffer, operand: Operand, trace: Trace) -> bool:
     if dtype is None or not dtype.is_float:
         return True
     if not isinstance(operand, View):
-        significand = float(operand).as_integer_ratio()[0] if abs(operand) < dtype.max else 0
-        return (significand // ((significand & -significand) or 1)).bit_length() <= dtype.mantissa + 1
+        # A number that is out of range, or not finite, is not rounded either.
+        is_in_range = abs(operand) < dtype.max
+        return not is_in_range or _significant_bits(operand) <= dtype.mantissa + 1
     source = DTYPES.get(_given_dtype(operand.buffer, trace))
     if source is None or not source.is_float:
         return True
@@ -70,6 +79,33 @@ class _State:
     """It only holds values that have been through a narrow type already."""
 
 
+@dataclass(frozen=True)
+class _Forward:
+    """What one pass from the first step to the last finds."""
+
+    roundings: Mapping[Step, tuple[DType | None, ...]]
+    on_computed: set[Step]
+    computed: set[Buffer]
+
+
+def _reads_of_output(trace: Trace, name: str) -> Iterator[tuple[Step, Buffer]]:
+    """Where an output's final values are read, from its own buffer or from one that it is a cast of."""
+    final = {trace.outputs[name].buffer}
+    readers: dict[Buffer, list[Step]] = {}
+    for step in reversed(trace.steps):
+        written = final.intersection(step.writes)
+        if not written:
+            for buffer in step.reads:
+                readers.setdefault(buffer, []).append(step)
+            continue
+        for buffer in written:
+            yield from ((reader, buffer) for reader in readers.pop(buffer, ()))
+        # What the buffer held before this write is not the output.
+        final -= written
+        if step.name == "cast":
+            final.update(step.reads)
+
+
 @dataclass(frozen=True, eq=False)
 class Flow:
     trace: Trace
@@ -78,28 +114,21 @@ class Flow:
     @cached_property
     def _cube_type(self) -> DType | None:
         """The Cube multiplies no other type, in an operator that has a narrow input."""
-        return coarsest(*(NARROW.get(array.dtype.name) for array in self.trace.inputs.values()))
+        return _coarsest(*(NARROW.get(array.dtype.name) for array in self.trace.inputs.values()))
 
     @cached_property
     def _reused_as_stored(self) -> Mapping[tuple[Step, Buffer], DType]:
         """The uses of a value that is also a narrow output, which a kernel may read back as it stored it."""
-        uses = {}
-        for name, dtype in self.allowance.outputs:
-            if dtype not in NARROW:
-                continue
-            final = {self.trace.outputs[name].buffer}
-            readers: dict[Buffer, list[Step]] = {}
-            for step in reversed(self.trace.steps):
-                if written := final.intersection(step.writes):
-                    uses.update({(x, buffer): NARROW[dtype] for buffer in written for x in readers.pop(buffer, ())})
-                    # What the buffer held before this write is not the output.
-                    final -= written
-                    if step.name == "cast":
-                        final.update(step.reads)
-                    continue
-                for buffer in step.reads:
-                    readers.setdefault(buffer, []).append(step)
-        return uses
+        return {
+            use: NARROW[dtype]
+            for name, dtype in self.allowance.outputs
+            if dtype in NARROW
+            for use in _reads_of_output(self.trace, name)
+        }
+
+    def _is_hf32(self, contraction: Step) -> bool:
+        operation = contraction.name.removesuffix("_backward")
+        return self.allowance.accumulator == HF32.name or operation in self.allowance.hf32
 
     def _rounding_of(self, step: Step, buffer: Buffer, state: _State) -> DType | None:
         if not buffer.is_float:
@@ -109,25 +138,30 @@ class Flow:
         reused = self._reused_as_stored.get((step, buffer)) if is_computed and not own else None
         if _only_moves(step):
             # Not where it stays in its type, so that an output's own rounding is not counted twice.
-            return coarsest(reused, None if all(x.dtype == buffer.dtype for x in step.writes) else own)
-        allowed = [own, reused, FLOAT32 if buffer in state.too_fine else None]
-        allowed.append(NARROW.get(self.allowance.intermediates or ""))
-        if step.kind is Kind.CONTRACTION:
-            allowed.append(self._cube_type if is_computed and buffer not in state.was_narrow else None)
-            is_hf32 = self.allowance.accumulator == "hf32" or step.name.removesuffix("_backward") in self.allowance.hf32
-            allowed.append(TF32 if is_hf32 else None)
-        return coarsest(*allowed)
+            stays_in_type = all(target.dtype == buffer.dtype for target in step.writes)
+            return reused if stays_in_type else _coarsest(reused, own)
+        allowed = [own, reused]
+        if buffer in state.too_fine:
+            allowed.append(FLOAT32)
+        if self.allowance.intermediates:
+            allowed.append(NARROW.get(self.allowance.intermediates))
+        if step.kind is Kind.CONTRACTION and is_computed and buffer not in state.was_narrow:
+            allowed.append(self._cube_type)
+        if step.kind is Kind.CONTRACTION and self._is_hf32(step):
+            allowed.append(TF32)
+        return _coarsest(*allowed)
+
+    def _narrows(self, step: Step, target: Buffer) -> bool:
+        return step.name in _STORING and not all(_holds_all_of(target, x, self.trace) for x in step.operands)
 
     def _advance(self, step: Step, state: _State) -> None:
         floats = [buffer for buffer in step.reads if buffer.is_float]
         for target in step.writes:
-            has_fractions = target.is_float or target.dtype.startswith("complex")
-            rounds = has_fractions and step.rounding not in (Rounding.NONE, Rounding.JUMP)
-            narrows = step.name in ("cast", "fill", "index_put") and not all(
-                _holds_all_of(target, operand, self.trace) for operand in step.operands
-            )
+            rounds = target.has_fractions and step.rounding not in (Rounding.NONE, Rounding.JUMP)
+            narrows = self._narrows(step, target)
             from_integers = step.name == "cast" and target.is_float and any(map(_is_long_integer, step.reads))
-            if rounds or narrows or (from_integers and target.dtype in NARROW) or state.computed & set(step.reads):
+            narrows_integers = from_integers and target.dtype in NARROW
+            if rounds or narrows or narrows_integers or state.computed.intersection(step.reads):
                 state.computed.add(target)
             if _only_moves(step) and (narrows or from_integers or state.too_fine.intersection(floats)):
                 state.too_fine.add(target)
@@ -137,7 +171,7 @@ class Flow:
                 state.was_narrow.discard(target)
 
     @cached_property
-    def _forward(self) -> tuple[dict[Step, tuple[DType | None, ...]], set[Step], set[Buffer]]:
+    def _forward(self) -> _Forward:
         state = _State()
         for buffer in self.trace.buffers:
             if buffer.is_source and _given_dtype(buffer, self.trace) == "float64":
@@ -151,18 +185,18 @@ class Flow:
             if state.computed.intersection(step.reads):
                 on_computed.add(step)
             self._advance(step, state)
-        return roundings, on_computed, state.computed
+        return _Forward(roundings, on_computed, state.computed)
 
     @property
     def roundings(self) -> Mapping[Step, tuple[DType | None, ...]]:
         """For each operand of each step, the type that a kernel may have rounded it to."""
-        return self._forward[0]
+        return self._forward.roundings
 
     def is_on_computed(self, step: Step) -> bool:
-        return step in self._forward[1]
+        return step in self._forward.on_computed
 
     def is_computed(self, buffer: Buffer) -> bool:
-        return buffer in self._forward[2]
+        return buffer in self._forward.computed
 
     def stored_as(self, name: str) -> DType | None:
         """The narrow type that the reference rounds an output to."""
@@ -209,7 +243,7 @@ class Flow:
         found = set()
         for step in reversed(self.trace.steps):
             is_on_the_way = step.writes[0].dtype in _BYTE_TYPES or feeding.intersection(step.writes)
-            if is_on_the_way and step.name in ("round", "floor", "ceil", "trunc"):
+            if is_on_the_way and step.name in _TO_WHOLE_NUMBERS:
                 found.add(step)
             if is_on_the_way and step.kind in (Kind.MOVE, Kind.POINTWISE):
                 feeding.update(step.reads)

@@ -12,18 +12,37 @@ from functools import cached_property
 import numpy as np
 
 from ..tensors.arrays import ceil_to, spread
-from ..tensors.dtypes import BFLOAT16, FLOAT16, HF32, TF32, Array, DType, U
+from ..tensors.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, HF32, TF32, Array, DType, U
 from ..tensors.rounding import binade, round_to, widen
 
 # HF32 has 11 fraction bits on A2 and A3, and 10 on later chips. The limit allows for both.
-ACCUMULATORS = {"hf32": TF32, "float16": FLOAT16, "bfloat16": BFLOAT16}
+ACCUMULATORS = {HF32.name: TF32, FLOAT16.name: FLOAT16, BFLOAT16.name: BFLOAT16}
 SAMPLE = 64
+"""How many elements of the output are replayed."""
+CUBE_STEP = 16
+"""How many products the Cube adds before it rounds."""
 MAX_NARROW_NOISE = 0.02
 """A narrow sum can stall, and lose most of its value. No limit is wide enough to call that right."""
+NARROW_ERROR_DIVISOR = 3
+"""A third of a narrow type's error is enough: ten times it would hide whole missing terms."""
+_WORST_CASE_DIVISOR = 5
+"""For an error that is at its worst already, as a truncating sum's is. The default factor of 10 allows twice it."""
 _LEAN_SAMPLE = 256
-_NARROW_STEP_WIDTHS = (1, 16)
+"""A slope is a mean over elements, so it takes more of them than a worst error does."""
 _MAX_SAMPLE_TERMS = 1 << 22
-_KEEP_FLOAT32_BITS = np.int64(-1 << 29)
+"""Holds a sample of very long sums to 32 MiB of products, down to `_LEAST_SAMPLE` elements."""
+_LEAST_SAMPLE = 4
+_NARROW_STEP_WIDTHS = (1, CUBE_STEP)
+_KEEP_FLOAT32_BITS = np.int64(-1 << (FLOAT64.mantissa - FLOAT32.mantissa))
+_SAFE_MAGNITUDE = 2.0**40
+"""Between this and its reciprocal, products and their sums stay far inside float32's range."""
+_LEAST_SCALE = 2.0**-1000
+"""Stands in for a scale of zero, which cannot be divided by."""
+
+
+def power_of_two_near(sizes: Array) -> Array:
+    """Dividing terms by it changes no rounding, and keeps overflow and underflow out of a measurement."""
+    return np.asarray(np.maximum(binade(sizes), _LEAST_SCALE))
 
 
 def grouped(terms: Array, width: int) -> Array:
@@ -37,7 +56,7 @@ def grouped(terms: Array, width: int) -> Array:
 def narrow_sum(start: Array, groups: Iterable[Array], dtype: DType) -> Array:
     """A sum that rounds to `dtype`'s precision after every group, with unlimited range."""
     total = start.copy()
-    splitter = 2.0 ** (52 - dtype.mantissa) + 1
+    splitter = 2.0 ** (FLOAT64.mantissa - dtype.mantissa) + 1
     for group in groups:
         total += group
         # Veltkamp's split leaves the leading bits of `total`, rounded to nearest.
@@ -56,10 +75,18 @@ def _sequential_error(terms: Array) -> Array:
 def _truncating_sum(start: Array, products: Array) -> Array:
     total = start.copy()
     bits = total.view(np.int64)
-    for group in grouped(products, 16):
+    for group in grouped(products, CUBE_STEP):
         total += group
         bits &= _KEEP_FLOAT32_BITS
     return total
+
+
+def _narrow_sums(start: Array, products: Array, dtype: DType) -> list[Array]:
+    return [narrow_sum(start, grouped(products, width), dtype) for width in _NARROW_STEP_WIDTHS]
+
+
+def _hf32_sums(rows: Array, columns: Array, bias: Array) -> list[Array]:
+    return [(round_to(rows, dtype) * round_to(columns, dtype)).sum(axis=1) + bias for dtype in (HF32, TF32)]
 
 
 def _finite(values: Array) -> Array:
@@ -72,7 +99,10 @@ def _magnitudes(values: Array) -> tuple[Array, bool]:
     magnitudes = np.abs(_finite(values))
     if values.dtype == np.float16 or not magnitudes.size:
         return magnitudes, True
-    return magnitudes, magnitudes.max() < 2.0**40 and not ((magnitudes < 2.0**-40) & (magnitudes > 0)).any()
+    if magnitudes.max() >= _SAFE_MAGNITUDE:
+        return magnitudes, False
+    is_tiny = (magnitudes < 1 / _SAFE_MAGNITUDE) & (magnitudes > 0)
+    return magnitudes, not is_tiny.any()
 
 
 @dataclass(frozen=True)
@@ -86,7 +116,8 @@ class Product:
     @cached_property
     def scale(self) -> Array:
         """|A|·|B| + |bias| over the finite inputs, in float32 where that is safe, since it is faster."""
-        (a, a_is_safe), (b, b_is_safe) = _magnitudes(self.a), _magnitudes(self.b)
+        a, a_is_safe = _magnitudes(self.a)
+        b, b_is_safe = _magnitudes(self.b)
         bias, bias_is_safe = (None, True) if self.bias is None else _magnitudes(self.bias)
         working = np.float32 if a_is_safe and b_is_safe and bias_is_safe else np.float64
         scale: Array = a.astype(working, copy=False) @ b.astype(working, copy=False)
@@ -100,45 +131,49 @@ class Product:
 
     def operands_at(self, flat: Array, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
         """For each flat index of the output: its row of A, its column of B and its bias."""
-        *batch, row, column = index = np.unravel_index(flat, shape)
-        a, b = (np.broadcast_to(x, shape[:-2] + x.shape[-2:]) if batch else x for x in (self.a, self.b))
+        index = np.unravel_index(flat, shape)
+        *batch, row, column = index
+        a = np.broadcast_to(self.a, shape[:-2] + self.a.shape[-2:]) if batch else self.a
+        b = np.broadcast_to(self.b, shape[:-2] + self.b.shape[-2:]) if batch else self.b
         rows = a[(*batch, row)]
         columns = b.swapaxes(-1, -2)[(*batch, column)]
         bias = np.zeros(len(flat)) if self.bias is None else np.broadcast_to(self.bias, shape)[index]
         return widen(rows), widen(columns), widen(bias)
+
+    @property
+    def _most_sampled(self) -> int:
+        return max(_LEAST_SAMPLE, _MAX_SAMPLE_TERMS // int(self.a.shape[-1]))
 
     def noise(self, accumulator: str | None = None, suspects: Array | None = None) -> float:
         """The relative error on fixed sample elements, or on `suspects`."""
         depth = self.a.shape[-1]
         if not depth or not self.scale.size:
             return U
-        most = max(4, _MAX_SAMPLE_TERMS // depth)
+        most = self._most_sampled
         flat = spread(self.scale.size, min(SAMPLE, most)) if suspects is None else suspects[:most]
         rows, columns, bias = map(_finite, self.operands_at(flat, self.scale.shape))
         products = rows * columns
         scale = np.abs(products).sum(axis=1) + np.abs(bias)
-        # Scaling by a power of two changes no rounding, and keeps underflow out of the measurement.
-        size = np.maximum(binade(scale), 2.0**-1000)
+        size = power_of_two_near(scale)
         products = products / size[:, None]
         start = bias / size
         terms = np.concatenate([start[:, None], products], axis=1)
+        truncation = np.abs(_truncating_sum(start, products) - (start + products.sum(axis=1)))
         errors = [
             _sequential_error(terms),
             _sequential_error(terms[:, ::-1]),
-            np.abs(_truncating_sum(start, products) - (start + products.sum(axis=1))) / 5,
+            truncation / _WORST_CASE_DIVISOR,
         ]
-        # A third of a narrow type's error is enough: ten times it would hide whole missing terms.
         floor = U
         exact = terms.sum(axis=1)
-        if accumulator == "hf32":
-            for dtype in (HF32, TF32):
-                narrow = (round_to(rows, dtype) * round_to(columns, dtype)).sum(axis=1) + bias
-                errors.append(np.abs(narrow / size - exact) / 3)
+        if accumulator == HF32.name:
+            for total in _hf32_sums(rows, columns, bias):
+                errors.append(np.abs(total / size - exact) / NARROW_ERROR_DIVISOR)
         elif accumulator:
             dtype = ACCUMULATORS[accumulator]
-            floor = dtype.unit / 5
-            for width in _NARROW_STEP_WIDTHS:
-                error = np.abs(narrow_sum(start, grouped(products, width), dtype) - exact) / 3
+            floor = dtype.unit / _WORST_CASE_DIVISOR
+            for total in _narrow_sums(start, products, dtype):
+                error = np.abs(total - exact) / NARROW_ERROR_DIVISOR
                 errors.append(np.minimum(error, MAX_NARROW_NOISE * scale / size))
         relative = np.max(errors, axis=0) / np.maximum(scale / size, 1)
         return max(floor, float(relative[np.isfinite(relative)].max(initial=0)))
@@ -149,16 +184,17 @@ class Product:
         depth = self.a.shape[-1]
         if not depth or not among:
             return 0.0
-        flat = among.start + spread(len(among), min(_LEAN_SAMPLE, max(4, _MAX_SAMPLE_TERMS // depth)))
+        flat = among.start + spread(len(among), min(_LEAN_SAMPLE, self._most_sampled))
         rows, columns, bias = map(_finite, self.operands_at(flat, self.scale.shape))
         products = rows * columns
         exact = products.sum(axis=1) + bias
         if accumulator is None:
             sums = [_truncating_sum(bias, products)]
-        elif accumulator == "hf32":
-            sums = [(round_to(rows, dtype) * round_to(columns, dtype)).sum(axis=1) + bias for dtype in (HF32, TF32)]
+        elif accumulator == HF32.name:
+            sums = _hf32_sums(rows, columns, bias)
         else:
-            dtype = ACCUMULATORS[accumulator]
-            sums = [narrow_sum(bias, grouped(products, width), dtype) for width in _NARROW_STEP_WIDTHS]
+            sums = _narrow_sums(bias, products, ACCUMULATORS[accumulator])
         energy = float(exact @ exact)
-        return max(abs(float((total - exact) @ exact)) for total in sums) / energy if energy else 0.0
+        if not energy:
+            return 0.0
+        return max(abs(float((total - exact) @ exact)) for total in sums) / energy

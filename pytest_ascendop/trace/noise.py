@@ -31,11 +31,16 @@ _ARGUMENT_LEAN = U / 12
 _FAITHFUL_EVERY = 8
 """One run in this many really rounds. No random error makes unequal values equal, as adding a mask of -1e9 does."""
 _WORKING_COPIES = 2
+"""Of one step's operands and results, for the temporaries that its noise takes."""
 _COPIES_PER_JUMP = 12
 """Its operand, margin, result and squared errors, on each of three sides."""
 _UNDERFLOWING = ("exp", "exp2", "pow", "sigmoid", "erfc")
 _HUGE_DIVISOR = 2.0**126
+"""Past this its reciprocal is subnormal in float32, and it is about to overflow itself."""
 _VANISHING_QUOTIENT = 2.0**-110
+"""Only a quotient under this may be lost with such a divisor: one whose dividend is of ordinary size."""
+_LOGARITHM_SHARE = 0.5
+"""A power's error is that of one rounding, times this share of its logarithm. It is chosen, not derived."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +57,8 @@ def elements_needed(flow: Flow) -> int:
     steps = flow.trace.steps
     measured = sum(total_size(step.writes) for step in steps if step.kind in (Kind.CONTRACTION, Kind.SCATTER_ADD))
     watched = sum(step.results[0].size for step in flow.jumps)
-    return (
-        flow.trace.peak_elements + _WORKING_COPIES * flow.trace.working_elements + measured + _COPIES_PER_JUMP * watched
-    )
+    working = _WORKING_COPIES * flow.trace.working_elements
+    return flow.trace.peak_elements + working + measured + _COPIES_PER_JUMP * watched
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +69,16 @@ class Noise:
     run: int
 
     @cached_property
-    def _keys(self) -> list[np.int64]:
-        return keys(self.run, 2)
+    def _operand_key(self) -> np.int64:
+        return keys(self.run, 2)[0]
+
+    @cached_property
+    def _result_key(self) -> np.int64:
+        return keys(self.run, 2)[1]
 
     @cached_property
     def _coins(self) -> np.random.PCG64:
+        """A stream apart from that of the keys, whose seed is the run alone."""
         return np.random.PCG64([self.run, 1])
 
     @property
@@ -80,18 +89,18 @@ class Noise:
         return rounded_to_nearest(values, dtype) if self.is_faithful else self.on_operand(values, dtype, dtype.unit)
 
     def sign(self) -> int:
-        return 1 if self._coins.random_raw() % 2 else -1
+        return 1 if self._coins.random_raw() % 2 == 1 else -1
 
     def on_operand(self, values: Array, dtype: DType, reach: float, *, spares_exact: bool = True) -> Array:
-        return rounded_somehow(values, self._keys[0], dtype, reach, spares_exact=spares_exact)
+        return rounded_somehow(values, self._operand_key, dtype, reach, spares_exact=spares_exact)
 
     def on_result(self, values: Array, reach: float = _POINTWISE_REACH, *, spares_exact: bool = True) -> Array:
         if not is_inexact(values):
             return values
-        return rounded_somehow(values, self._keys[1], FLOAT32, reach, spares_exact=spares_exact, in_place=True)
+        return rounded_somehow(values, self._result_key, FLOAT32, reach, spares_exact=spares_exact, in_place=True)
 
     def scattered(self, values: Array, deviation: Array | float) -> Array:
-        return scattered(values, self._keys[1], deviation)
+        return scattered(values, self._result_key, deviation)
 
     def _constant(self, step: Step, value: Any) -> Any:
         """A kernel keeps a constant in the type that it is used with."""
@@ -101,6 +110,16 @@ class Noise:
         error = float(round_to(np.array(value), dtype)) - value
         return value + KNOWN_ERROR_SHARE * error if np.isfinite(error) else value
 
+    def _float16_share(self, jump: Step) -> float:
+        """A lone jump's operand is only measured, and a mixed one must really take the other side at times."""
+        if jump in self.model.flow.lone_jumps:
+            return KNOWN_ERROR_SHARE
+        return 1 if self.run % 2 == 1 else 0
+
+    def _through_float16(self, jump: Step, values: Any) -> Array:
+        error = np.nan_to_num(round_to(values, FLOAT16) - values)
+        return np.asarray(values + self._float16_share(jump) * error)
+
     def operands(self, step: Step, operands: Sequence[Any]) -> list[Any]:
         """As the kernel may have them, after the roundings that the reference makes or the hardware needs."""
         flow = self.model.flow
@@ -109,15 +128,13 @@ class Noise:
             for value, dtype in zip(operands, flow.roundings[step], strict=True)
         ]
         if step in flow.rounding_to_bytes:
-            # A lone jump's operand is only measured, and a mixed one must really take the other side at times.
-            share = KNOWN_ERROR_SHARE if step in flow.lone_jumps else self.run % 2
-            noisy[0] = np.asarray(noisy[0] + share * np.nan_to_num(round_to(noisy[0], FLOAT16) - noisy[0]))
+            noisy[0] = self._through_float16(step, noisy[0])
         return noisy
 
     def results(self, step: Step, operands: list[Any]) -> Results:
         if step.kind is Kind.CHOICE:
             return computed(step, [untied(operands[0], self.run)])
-        if step.rounding is not Rounding.UNKNOWN and not any(x.dtype[0] in "fc" or x.is_float for x in step.writes):
+        if step.rounding is not Rounding.UNKNOWN and not any(x.has_fractions for x in step.writes):
             return computed(step, operands)
         if step.own_error is not None:
             return [np.asarray(operands[0] + self.sign() * KNOWN_ERROR_SHARE * step.own_error)]
@@ -158,12 +175,18 @@ def _underflowing(noise: Noise, step: Step, result: Array) -> Array:
     return _may_vanish(noise, result, (result < FLOAT32.tiny) & (result > 0))
 
 
+def _needs_no_logarithm(exponent: Any) -> bool:
+    """A whole or a half power takes only products and a root."""
+    return np.ndim(exponent) == 0 and float(2 * np.real(exponent)).is_integer()
+
+
 def _power(noise: Noise, step: Step, operands: list[Any]) -> Results:
-    if step.name == "pow" and np.ndim(operands[1]) == 0 and float(2 * np.real(operands[1])).is_integer():
+    if step.name == "pow" and _needs_no_logarithm(operands[1]):
         return _to_nearest(noise, step, operands)
     (result,) = computed(step, operands)
     # It is computed as exp(y·log x), so the logarithm's error grows with the result's exponent.
-    growth = np.maximum(1, np.nan_to_num(np.abs(np.log(np.abs(result))), posinf=0) / 2)
+    logarithm = np.nan_to_num(np.abs(np.log(np.abs(result))), posinf=0)
+    growth = np.maximum(1, logarithm * _LOGARITHM_SHARE)
     error = np.nan_to_num(noise.on_result(result.copy()) - result)
     return [_underflowing(noise, step, np.asarray(result + growth * error))]
 
@@ -187,20 +210,27 @@ Measure = Callable[[Step, Sequence[Any], str | None], list[Deviation]]
 Model = Callable[[Noise, Step, list[Any]], Results]
 
 
+def _measured(measure: Measure, flow: Flow, step: Step, operands: list[Any]) -> list[Deviation]:
+    # A weighted sum has indices among its operands, which must stay integers.
+    if step.rounding is not Rounding.WEIGHTED_SUM:
+        operands = [np.asarray(operand, np.float64) for operand in operands]
+    # A count that becomes an index must stay exact.
+    if step in flow.before_jumps and sum_noise.adds_whole_numbers(step, operands):
+        return []
+    return measure(step, operands, flow.allowance.accumulator)
+
+
 def _summing(measure: Measure) -> Model:
     def perform(noise: Noise, step: Step, operands: list[Any]) -> Results:
-        if any(buffer.dtype.startswith("complex") for buffer in step.reads):
+        if any(buffer.is_complex for buffer in step.reads):
             return _unknown(noise, step, operands)
-        flow = noise.model.flow
-        if step not in noise.model.sums:
-            wide = [np.asarray(x, np.float64) if step.rounding is not Rounding.WEIGHTED_SUM else x for x in operands]
-            # A count that becomes an index must stay exact.
-            is_exact = step in flow.before_jumps and sum_noise.adds_whole_numbers(step, wide)
-            noise.model.sums[step] = [] if is_exact else measure(step, wide, flow.allowance.accumulator)
+        sums = noise.model.sums
+        if step not in sums:
+            sums[step] = _measured(measure, noise.model.flow, step, operands)
         results = computed(step, operands)
-        if not noise.model.sums[step]:
+        if not sums[step]:
             return results
-        pairs = zip(results, noise.model.sums[step], strict=True)
+        pairs = zip(results, sums[step], strict=True)
         return [_leaning(noise.scattered(result, error.size), error, noise.sign()) for result, error in pairs]
 
     return perform

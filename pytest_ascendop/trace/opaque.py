@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,30 @@ from .steps import Buffer, Step, Trace, whole_view
 from .sum_noise import is_constant_data
 
 _DEVIATION = 4 * U
+"""A few roundings' worth. It is chosen, since nothing is known of how this step rounds."""
 _PROBE_STEP = 2.0**-40
+"""A share of a value that float64 resolves well, and that is far below any rounding of float32's."""
 _SMOOTH_RESPONSE = 2.0**-20
 """No honest formula turns `_PROBE_STEP` into more than this share of its largest value. A jump does."""
 _GROWTH_WITH_ROOT = 1 / 8
+"""A sum of n terms gets √n / 8 deviations, so one of up to 64 terms gets nothing more."""
 _GROWTH_WITH_EQUAL_TERMS = 1 / 80
+"""Equal terms err by up to n·u/4, and six deviations of n / 80 times 4u are a little over that."""
+_CANCELLATION = 2 * U
+"""An ulp of the operand, which is lost where a factor such as 1 + erf x comes to nearly nothing."""
 
-Selection = Callable[[Array], Any]
+
+class Shaken(Enum):
+    """Which values of an operand may be given an error. One that is used as an index, say, may not."""
+
+    ALL = auto()
+    FRACTIONS = auto()
+    NONE = auto()
+
+    def among(self, values: Array) -> Array | bool:
+        if self is Shaken.FRACTIONS:
+            return np.asarray(values != np.rint(values))
+        return self is Shaken.ALL
 
 
 def single_step(
@@ -43,6 +61,11 @@ def single_step(
     return Trace((step,), inputs, outputs)
 
 
+def _widened(results: Results) -> Results:
+    """To NumPy, bfloat16 and the 8-bit floats are of kind V."""
+    return [x.astype(np.float64) if x.dtype.kind in "fV" else x for x in results]
+
+
 def _changed(step: Step, operands: Sequence[Any], changes: Mapping[int, Array]) -> Results | None:
     """On copies, since the step may write into its operands."""
     given = [changes.get(place, x.copy() if isinstance(x, np.ndarray) else x) for place, x in enumerate(operands)]
@@ -51,41 +74,45 @@ def _changed(step: Step, operands: Sequence[Any], changes: Mapping[int, Array]) 
     except (ArithmeticError, LookupError, RuntimeError, ValueError):
         return None
     is_alike = all(result.shape == view.shape for result, view in zip(results, step.results, strict=True))
-    return [x.astype(np.float64) if x.dtype.kind in "fV" else x for x in results] if is_alike else None
+    return _widened(results) if is_alike else None
 
 
 def _distance(one: Array, other: Array) -> Array:
     return np.asarray(np.nan_to_num(np.abs(one - other), posinf=0))
 
 
-def _is_smooth(step: Step, operands: Sequence[Any], plain: Results, place: int, select: Selection) -> bool:
+def _largest(values: Array) -> Any:
+    return _distance(values, np.zeros(())).max(initial=0)
+
+
+def _has_jumped(before: Array, after: Array, shaken: Shaken) -> bool:
+    if is_inexact(before):
+        return bool(_distance(after, before).max(initial=0) > _SMOOTH_RESPONSE * _largest(before))
+    return shaken is Shaken.ALL and bool((after != before).any())
+
+
+def _is_smooth(step: Step, operands: Sequence[Any], plain: Results, place: int, shaken: Shaken) -> bool:
     values = operands[place]
     for direction in (1, -1):
-        results = _changed(
-            step, operands, {place: np.where(select(values), values * (1 + direction * _PROBE_STEP), values)}
-        )
+        probe = np.where(shaken.among(values), values * (1 + direction * _PROBE_STEP), values)
+        results = _changed(step, operands, {place: probe})
         if results is None:
             return False
-        for result, before in zip(results, plain, strict=True):
-            if is_inexact(before):
-                largest = _distance(before, np.zeros(())).max(initial=0)
-                if _distance(result, before).max(initial=0) > _SMOOTH_RESPONSE * largest:
-                    return False
-            elif select is _every and (result != before).any():
-                return False
+        if any(_has_jumped(before, after, shaken) for before, after in zip(plain, results, strict=True)):
+            return False
     return True
 
 
-def _every(values: Array) -> bool:
-    return True
+def _most_shaken(step: Step, operands: Sequence[Any], plain: Results, place: int) -> Shaken:
+    for shaken in (Shaken.ALL, Shaken.FRACTIONS):
+        if _is_smooth(step, operands, plain, place, shaken):
+            return shaken
+    return Shaken.NONE
 
 
-def _fractions(values: Array) -> Array:
-    return np.asarray(values != np.rint(values))
-
-
-def _nothing(values: Array) -> bool:
-    return False
+def _far_from(values: Array) -> Array:
+    """Any large change would do. The offset moves zeros too."""
+    return values * 1.5 + 0.25
 
 
 def _pointwise_source(step: Step, operands: Sequence[Any], plain: Array) -> Array | None:
@@ -95,7 +122,7 @@ def _pointwise_source(step: Step, operands: Sequence[Any], plain: Array) -> Arra
     if not alike or len(step.results) > 1 or any(x.size > plain.size for x in floats.values()):
         return None
     moved = np.random.PCG64(0).random_raw(plain.size).reshape(plain.shape) % 2 == 1
-    results = _changed(step, operands, {place: np.where(moved, x * 1.5 + 0.25, x) for place, x in alike.items()})
+    results = _changed(step, operands, {place: np.where(moved, _far_from(x), x) for place, x in alike.items()})
     if results is None or not is_inexact(plain) or _distance(results[0], plain)[~moved].any():
         return None
     return np.asarray(next(iter(alike.values())))
@@ -106,42 +133,46 @@ class OpaqueNoise:
     """Errors on a step's operands and results, wide enough for the longest sum that it could hold."""
 
     deviation: float
-    selections: Mapping[int, Selection]
-    """The values of each operand that may be shaken. One that is used as an index, say, may not."""
+    shaken: Mapping[int, Shaken]
+    """By the position of each operand that has fractions."""
     cancelled: Array | float = 0.0
     """What a pointwise formula such as x·(1 + erf x) may lose to cancellation."""
 
     def perform(self, step: Step, operands: Sequence[Any], run: int) -> Results:
-        before, after = keys(run, 2)
-        shaken = list(operands)
-        for place, select in self.selections.items():
+        operand_key, result_key = keys(run, 2)
+        noisy = list(operands)
+        for place, shaken in self.shaken.items():
             values = operands[place]
-            moved = rounded_somehow(values, before, FLOAT32, UNIFORM_REACH * self.deviation, spares_exact=False)
-            if select is _every and not all(view.buffer.is_float for view in step.results):
+            moved = rounded_somehow(values, operand_key, FLOAT32, UNIFORM_REACH * self.deviation, spares_exact=False)
+            if shaken is Shaken.ALL and not all(buffer.is_float for buffer in step.writes):
                 moved = untied(moved, run)
-            shaken[place] = np.where(select(values), moved, values)
-        results = [x.astype(np.float64) if x.dtype.kind in "fV" else x for x in computed(step, shaken)]
+            noisy[place] = np.where(shaken.among(values), moved, values)
+        results = _widened(computed(step, noisy))
         return [
-            scattered(x, after, self.deviation * np.abs(x) + self.cancelled) if is_inexact(x) else x for x in results
+            scattered(x, result_key, self.deviation * np.abs(x) + self.cancelled) if is_inexact(x) else x
+            for x in results
         ]
+
+
+def _longest_sum(operands: Sequence[Any], results: Results) -> int:
+    """An operand's longest axis, or how many of its elements there are to each of a result's."""
+    smallest = max(min(result.size for result in results), 1)
+    return max((max(1, *np.shape(x), np.size(x) // smallest) for x in operands), default=1)
+
+
+def _growth(operands: Sequence[Any], results: Results) -> float:
+    terms = _longest_sum(operands, results)
+    growth = max(1, _GROWTH_WITH_ROOT * math.sqrt(terms))
+    return max(growth, _GROWTH_WITH_EQUAL_TERMS * terms) if is_constant_data(operands) else growth
 
 
 def opaque_noise(step: Step, operands: Sequence[Any]) -> OpaqueNoise:
     plain = _changed(step, operands, {})
     if plain is None:
         return OpaqueNoise(_DEVIATION, {})
-    selections = {
-        place: next((x for x in (_every, _fractions) if _is_smooth(step, operands, plain, place, x)), _nothing)
-        for place, values in enumerate(operands)
-        if is_inexact(values)
-    }
+    shaken = {place: _most_shaken(step, operands, plain, place) for place, x in enumerate(operands) if is_inexact(x)}
     source = _pointwise_source(step, operands, plain[0])
-    if source is not None:
-        largest = _distance(plain[0], np.zeros(())).max(initial=0)
-        return OpaqueNoise(_DEVIATION, selections, 2 * U * np.fmin(np.abs(source), largest))
-    smallest = max(min(result.size for result in plain), 1)
-    depth = max((max(1, *np.shape(x), np.size(x) // smallest) for x in operands), default=1)
-    growth = max(1, _GROWTH_WITH_ROOT * math.sqrt(depth))
-    if is_constant_data(operands):
-        growth = max(growth, _GROWTH_WITH_EQUAL_TERMS * depth)
-    return OpaqueNoise(_DEVIATION * growth, selections)
+    if source is None:
+        return OpaqueNoise(_DEVIATION * _growth(operands, plain), shaken)
+    cancelled = _CANCELLATION * np.fmin(np.abs(source), _largest(plain[0]))
+    return OpaqueNoise(_DEVIATION, shaken, cancelled)

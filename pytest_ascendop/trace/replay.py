@@ -30,8 +30,8 @@ def plainly(step: Step, operands: list[Any]) -> Results:
     return computed(step, operands) if step.chosen is None else [step.chosen]
 
 
-def replay_dtype(buffer: Buffer) -> np.dtype[Any]:
-    if buffer.dtype.startswith("complex"):
+def _replay_dtype(buffer: Buffer) -> np.dtype[Any]:
+    if buffer.is_complex:
         return np.dtype(np.complex128)
     return np.dtype(np.float64) if buffer.is_float else numpy_dtype(buffer.dtype)
 
@@ -52,6 +52,8 @@ def _fills_buffer(result: Array, view: View) -> bool:
 
 
 class _Memory:
+    """The flat values of each buffer, during one replay."""
+
     def __init__(self, trace: Trace, inputs: Mapping[str, Array], integer_type: Any) -> None:
         self.integer_type = integer_type
         self.trace = trace
@@ -59,7 +61,7 @@ class _Memory:
         self.held: dict[Buffer, Array] = {}
 
     def _dtype(self, buffer: Buffer) -> Any:
-        dtype = replay_dtype(buffer)
+        dtype = _replay_dtype(buffer)
         return self.integer_type if self.integer_type and dtype.kind in "iu" else dtype
 
     def _source(self, buffer: Buffer) -> Array:
@@ -69,22 +71,22 @@ class _Memory:
             return kept[buffer]
         values = buffer.constant if buffer.input is None else {**self.trace.inputs, **self.inputs}[buffer.input]
         assert values is not None
-        wide = widen(values) if buffer.is_float else values.astype(replay_dtype(buffer), copy=False)
+        wide = widen(values) if buffer.is_float else values.astype(_replay_dtype(buffer), copy=False)
         flat = np.require(wide, requirements=["C", "W"]).reshape(-1)
         if not is_replaced:
             kept[buffer] = flat
         return flat
 
+    def _initial(self, buffer: Buffer) -> Array:
+        if not buffer.is_source:
+            return np.zeros(buffer.size, self._dtype(buffer))
+        source = self._source(buffer)
+        return source.copy() if buffer in self.trace.rewritten else source
+
     def read(self, view: View) -> Array:
-        buffer = view.buffer
-        if buffer not in self.held:
-            if not buffer.is_source:
-                self.held[buffer] = np.zeros(buffer.size, self._dtype(buffer))
-            elif buffer in self.trace.rewritten:
-                self.held[buffer] = self._source(buffer).copy()
-            else:
-                self.held[buffer] = self._source(buffer)
-        return _window(self.held[buffer], view)
+        if view.buffer not in self.held:
+            self.held[view.buffer] = self._initial(view.buffer)
+        return _window(self.held[view.buffer], view)
 
     def write(self, step: Step, view: View, result: Array) -> None:
         # A result may be an operand itself, or kept by the step. It is shared only where neither will change.

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..tensors.arrays import CHUNK, spans
-from ..tensors.dtypes import DTYPES, Array, DType, U
-from ..tensors.rounding import binade
-from .matmul_noise import ACCUMULATORS, MAX_NARROW_NOISE, Product, narrow_sum
+from ..tensors.dtypes import Array, DType, U
+from .flow import NARROW
+from .kinds import Kind
+from .matmul_noise import MAX_NARROW_NOISE, NARROW_ERROR_DIVISOR, Product, narrow_sum, power_of_two_near
 from .replay import Results, computed
 from .steps import Step
 
@@ -22,7 +23,18 @@ KNOWN_ERROR_SHARE = 1 / 3
 _DEVIATIONS_PER_MEASURED_ERROR = 1.5
 """So that six deviations come to about ten times a measured error, as on the matmul path."""
 _SMALLEST_FLOAT32 = 2.0**-149
+"""What each product may lose to underflow."""
 _EXACT_WHOLE_NUMBERS = 2.0**24
+"""float32 holds every whole number up to this."""
+_ROUNDING_DEVIATION = 0.5
+"""About the RMS error of one rounding, in unit roundoffs of the value. Those of a sum's additions add as squares."""
+_LEAST_ROUNDOFFS = 2
+_ROUNDOFFS_PER_ROOT = 0.7
+"""A sum of n terms that cannot be listed gets max(2, 0.7·√n) unit roundoffs. Both numbers are chosen, not derived."""
+_NARROW_ROUNDOFFS_PER_ROOT = 0.3
+"""The same in a narrow type. It is chosen lower, since so wide a limit would hide missing terms."""
+_UNROUNDED_TERMS = 2
+"""The sum of this many is rounded only once, as any result is."""
 _EQUAL_TERMS_GROWTH = 1 / 24
 """Equal terms round the same way each time, so their errors grow as n and not as its root: by up to n·u/4."""
 
@@ -40,22 +52,21 @@ class Deviation:
 
 
 def _narrow(accumulator: str | None) -> DType | None:
-    return ACCUMULATORS[accumulator] if accumulator in ("float16", "bfloat16") else None
+    return NARROW.get(accumulator) if accumulator else None
 
 
 def _row_errors(rows: Array, narrow: DType | None) -> tuple[Array, Array]:
-    # Scaling by a power of two changes no rounding, and keeps overflow out of the measurement.
-    size = np.maximum(binade(np.abs(rows).max(axis=-1)), 2.0**-1000)
+    """For each row's sum: the size of its error, and the signed error of adding its terms in turn."""
+    size = power_of_two_near(np.abs(rows).max(axis=-1))
     rows = rows / size[:, None]
     partial = np.cumsum(rows, axis=-1)
-    typical = np.sqrt(np.einsum("rk,rk->r", partial, partial)) / 2
+    typical = np.sqrt(np.einsum("rk,rk->r", partial, partial)) * _ROUNDING_DEVIATION
     if narrow is None:
         sequential = np.cumsum(rows.astype(np.float32), axis=-1) - partial
         return np.maximum(np.abs(sequential).max(axis=-1), U * typical) * size, sequential[:, -1] * size
     most = MAX_NARROW_NOISE * np.abs(rows).sum(axis=-1)
     error = narrow_sum(np.zeros(len(rows)), rows.T, narrow) - partial[:, -1]
-    # A third of a narrow type's error is enough: ten times it would hide whole missing terms.
-    deviation = np.minimum(np.maximum(np.abs(error), narrow.unit * typical) / 3, most)
+    deviation = np.minimum(np.maximum(np.abs(error), narrow.unit * typical) / NARROW_ERROR_DIVISOR, most)
     return deviation * size, np.clip(error, -most, most) * size
 
 
@@ -68,7 +79,8 @@ def of_sum(step: Step, operands: Sequence[Any], accumulator: str | None) -> list
     narrow = _narrow(accumulator)
     # A narrow sum is a Python loop over the terms, so it takes all the rows at once.
     height = len(rows) if narrow else max(1, CHUNK // rows.shape[1])
-    errors, leans = zip(*(_row_errors(rows[span], narrow) for span in spans(len(rows), height)), strict=True)
+    pieces = [_row_errors(rows[span], narrow) for span in spans(len(rows), height)]
+    errors, leans = zip(*pieces, strict=True)
     size = _DEVIATIONS_PER_MEASURED_ERROR * np.concatenate(errors).reshape(shape)
     return [Deviation(size, KNOWN_ERROR_SHARE * np.concatenate(leans).reshape(shape))]
 
@@ -79,7 +91,8 @@ def of_running_sum(step: Step, operands: Sequence[Any], accumulator: str | None)
     narrow = _narrow(accumulator)
     partial = np.cumsum(terms, axis=axis)
     sequential = np.cumsum(terms.astype(np.float32), axis=axis) - partial
-    typical = (narrow.unit if narrow else U) / 2 * np.sqrt(np.cumsum(partial * partial, axis=axis))
+    unit = narrow.unit if narrow else U
+    typical = unit * _ROUNDING_DEVIATION * np.sqrt(np.cumsum(partial * partial, axis=axis))
     error = np.maximum(np.maximum.accumulate(np.abs(sequential), axis=axis), typical)
     return [Deviation(_DEVIATIONS_PER_MEASURED_ERROR * error.reshape(step.results[0].shape))]
 
@@ -103,25 +116,38 @@ def is_constant_data(operands: Sequence[Any]) -> bool:
     return bool(floats) and all(operand.min() == operand.max() for operand in floats)
 
 
+def _computed_on(change: Callable[[Array], Array], step: Step, operands: Sequence[Any]) -> Results:
+    return computed(step, [change(operand) if _is_floats(operand) else operand for operand in operands])
+
+
+def _relative_error(count: Array, narrow: DType | None, *, has_equal_terms: bool) -> Array:
+    """Of a sum of `count` terms, as a share of the root of its square and theirs."""
+    error: Array = U * np.maximum(_LEAST_ROUNDOFFS, _ROUNDOFFS_PER_ROOT * np.sqrt(count))
+    if has_equal_terms:
+        error = np.maximum(error, U * _EQUAL_TERMS_GROWTH * count)
+    if narrow:
+        roundings = np.maximum(count - _UNROUNDED_TERMS, 0)
+        narrow_error = _NARROW_ROUNDOFFS_PER_ROOT * narrow.unit * np.sqrt(roundings)
+        error = np.maximum(error, np.minimum(narrow_error, MAX_NARROW_NOISE))
+    return error
+
+
 def of_weighted_sum(step: Step, operands: Sequence[Any], accumulator: str | None) -> list[Deviation]:
     """The step itself adds up the squares of its terms, and counts them, when it is given squares and ones."""
-
-    def on(change: Any) -> Results:
-        return computed(step, [change(operand) if _is_floats(operand) else operand for operand in operands])
-
+    totals = _computed_on(np.copy, step, operands)
+    energies = _computed_on(np.square, step, operands)
+    counts = _computed_on(np.ones_like, step, operands)
+    is_scatter = step.kind is Kind.SCATTER_ADD
+    has_equal_terms = is_constant_data(operands)
     deviations = []
-    is_scatter = step.name in ("scatter_add", "index_add")
-    for view, total, energy, ones in zip(step.results, on(np.copy), on(np.square), on(np.ones_like), strict=True):
+    for buffer, total, energy, counted in zip(step.writes, totals, energies, counts, strict=True):
         # A mean of ones is 1 however many it takes.
-        count = np.maximum(np.abs(ones), 0 if is_scatter else np.size(operands[0]) / max(total.size, 1))
-        unit = U * np.maximum(2, 0.7 * np.sqrt(count))
-        if is_constant_data(operands):
-            unit = np.maximum(unit, U * _EQUAL_TERMS_GROWTH * count)
+        least_count = 0 if is_scatter else np.size(operands[0]) / max(total.size, 1)
+        count = np.maximum(np.abs(counted), least_count)
         # A scatter adds into its result, so it rounds to that type at each term.
-        narrow = DTYPES.get(view.buffer.dtype) if is_scatter and view.buffer.dtype.endswith("16") else None
-        if narrow := narrow or _narrow(accumulator):
-            unit = np.maximum(unit, np.minimum(0.3 * narrow.unit * np.sqrt(np.maximum(count - 2, 0)), MAX_NARROW_NOISE))
-        deviations.append(Deviation(unit * np.sqrt(np.square(total) + np.abs(energy))))
+        own = NARROW.get(buffer.dtype) if is_scatter else None
+        error = _relative_error(count, own or _narrow(accumulator), has_equal_terms=has_equal_terms)
+        deviations.append(Deviation(error * np.sqrt(np.square(total) + np.abs(energy))))
     return deviations
 
 
@@ -130,5 +156,5 @@ def adds_whole_numbers(step: Step, operands: Sequence[Any]) -> bool:
     floats = [operand for operand in operands if _is_floats(operand)]
     if not all((operand == np.rint(operand)).all() for operand in floats):
         return False
-    sizes = computed(step, [np.abs(operand) if _is_floats(operand) else operand for operand in operands])
+    sizes = _computed_on(np.abs, step, operands)
     return all(size.max(initial=0) <= _EXACT_WHOLE_NUMBERS for size in sizes)

@@ -12,6 +12,7 @@ from .replay import ReplayError, Results, plainly, replay
 from .steps import Step, Trace
 
 _FLOAT_JUNK = 1234.5678
+"""Any value would do that is far from zero."""
 _INTEGER_JUNK = 1
 """Small, since it may be used as an index."""
 
@@ -20,6 +21,11 @@ def _with_junk(step: Step, operands: list[Any]) -> Results:
     if step.name != "empty":
         return plainly(step, operands)
     return [np.array(_FLOAT_JUNK if step.writes[0].is_float else _INTEGER_JUNK)]
+
+
+def _differs(one: Array, other: Array) -> Array:
+    are_both_nan = (one != one) & (other != other)
+    return np.asarray((one != other) & ~are_both_nan)
 
 
 def left_undefined(trace: Trace) -> Mapping[str, Array]:
@@ -31,4 +37,4 @@ def left_undefined(trace: Trace) -> Mapping[str, Array]:
         junk = replay(trace, _with_junk)
     except ReplayError:
         return {}
-    return {name: (junk[name] != x) & ~((x != x) & (junk[name] != junk[name])) for name, x in plain.items()}
+    return {name: _differs(values, junk[name]) for name, values in plain.items()}
