@@ -20,6 +20,8 @@ _STEP_OVERHEAD = 6000
 _PRODUCTS_PER_ELEMENT = 40
 """A matmul does about this many in the time that another step takes for one element."""
 _MOST_KEPT_ELEMENTS = 1 << 23
+"""64 MiB of float64. A larger trace keeps no results, and each edit runs all that the outputs need."""
+_COPYING = ("cast", "index", "repeat", "index_select")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class Site:
     ordinal: int
     """Among the steps of this name that a fused function is taken apart into."""
 
+    def operand(self, position: int) -> Targets:
+        """The targets of an edit that concerns this one operand."""
+        return ((self, position),)
+
+
+Target = tuple[Site, int]
+"""An operation, and the position of one of its operands."""
+Targets = tuple[Target, ...]
 
 Change = Callable[[Step, int], Step]
 """Takes a step and the position of the operand concerned."""
@@ -42,7 +52,7 @@ class Edit:
     """Of the finding that it gives."""
     message: str
     place: Place | None
-    targets: tuple[tuple[Site, int], ...] = ()
+    targets: Targets = ()
     change: Change = lambda step, position: step
     repeats: slice = field(default_factory=lambda: slice(None))
     """Which of a loop's repeats are changed."""
@@ -81,12 +91,25 @@ def on_operand(function: Callable[[Any], Any]) -> Change:
     return calling(call)
 
 
+def operand_set_to(value: Any) -> Change:
+    return on_operand(lambda _: value)
+
+
 def on_result(function: Callable[[Array], Any]) -> Change:
     return calling(lambda step, position, operands: function(computed(step, operands)[0]))
 
 
 def instead(function: Callable[..., Any]) -> Change:
     return calling(lambda step, position, operands: function(*operands))
+
+
+def _products_in(contraction: Step, views: Sequence[View]) -> int:
+    if contraction.name == "matmul":
+        depth = views[0].shape[-1]
+    else:
+        weights = views[1]
+        depth = weights.size // max(weights.shape[0], 1)
+    return views[-1].size * depth
 
 
 def work_of(steps: Iterable[Step]) -> int:
@@ -96,8 +119,7 @@ def work_of(steps: Iterable[Step]) -> int:
         views = [view for view in (*step.operands, *step.results) if isinstance(view, View)]
         total += _STEP_OVERHEAD + sum(view.size for view in views)
         if step.kind is Kind.CONTRACTION:
-            depth = views[0].shape[-1] if step.name == "matmul" else views[1].size // max(views[1].shape[0], 1)
-            total += views[-1].size * depth // _PRODUCTS_PER_ELEMENT
+            total += _products_in(step, views) // _PRODUCTS_PER_ELEMENT
     return total
 
 
@@ -107,6 +129,7 @@ class Editor:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.spent = 0
+        """The work of the replays so far, as `work_of` counts it."""
 
     @cached_property
     def sites(self) -> Mapping[Site, list[Step]]:
@@ -126,7 +149,7 @@ class Editor:
         """The input that each buffer is only a copy or a selection of."""
         origins = {buffer: buffer.input for buffer in self.trace.buffers if buffer.input}
         for step in self.trace.steps:
-            if step.name in ("cast", "index", "repeat", "index_select") and step.reads and step.reads[0] in origins:
+            if step.name in _COPYING and step.reads and step.reads[0] in origins:
                 origins.update({x: origins[step.reads[0]] for x in step.writes if x not in self.trace.rewritten})
         return origins
 
@@ -137,6 +160,7 @@ class Editor:
 
     @cached_property
     def _kept(self) -> Mapping[Step, Results]:
+        """Each step's results with no edit."""
         kept: dict[Step, Results] = {}
         if total_size(buffer for step in self.trace.steps for buffer in step.writes) > _MOST_KEPT_ELEMENTS:
             return kept
@@ -148,30 +172,39 @@ class Editor:
         replay(self.trace, keeping)
         return kept
 
+    def _must_run(self, step: Step, reached: set[Step]) -> bool:
+        return step in reached or step not in self._kept
+
     def _needed(self, steps: Sequence[Step], reached: set[Step]) -> tuple[Step, ...]:
+        """The steps that lead to the outputs, going no further back than results that are kept."""
         buffers = {view.buffer for view in self.trace.outputs.values()}
         needed = []
         for step in reversed(steps):
             if buffers.intersection(step.writes):
                 needed.append(step)
-                buffers.update(step.reads if step in reached or step not in self._kept else ())
+                if self._must_run(step, reached):
+                    buffers.update(step.reads)
         return tuple(reversed(needed))
 
-    def outputs(self, edit: Edit) -> dict[str, Array] | None:
-        """None if the edit does not apply to this trace, or breaks it."""
+    def _changed_steps(self, edit: Edit) -> dict[Step, Step]:
         changed: dict[Step, Step] = {}
         for site, position in edit.targets:
             for step in self.sites.get(site, [])[edit.repeats]:
                 changed[step] = edit.change(changed.get(step, step), position)
+        return changed
+
+    def outputs(self, edit: Edit) -> dict[str, Array] | None:
+        """None if the edit does not apply to this trace, or breaks it."""
+        changed = self._changed_steps(edit)
         inputs = {name: reading(self.trace.inputs) for name, reading in edit.misreads}
-        readers = {step for step in self.trace.steps if any(buffer.input in inputs for buffer in step.reads)}
-        readers.update(changed.values())
-        if not readers:
+        touched = {step for step in self.trace.steps if any(buffer.input in inputs for buffer in step.reads)}
+        touched.update(changed.values())
+        if not touched:
             return None
         edited = replace(self.trace, steps=tuple(changed.get(step, step) for step in self.trace.steps))
-        reached = {*readers, *edited.downstream(readers)}
+        reached = {*touched, *edited.downstream(touched)}
         edited = replace(edited, steps=self._needed(edited.steps, reached))
-        self.spent += work_of(step for step in edited.steps if step in reached or step not in self._kept)
+        self.spent += work_of(step for step in edited.steps if self._must_run(step, reached))
 
         def perform(step: Step, operands: list[Any]) -> Results:
             if step in reached:

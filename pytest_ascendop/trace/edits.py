@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from . import edits_of_places, edits_of_terms, edits_of_values
+from . import edits_of_functions, edits_of_indices, edits_of_places, edits_of_terms, edits_of_values
 from .editing import Edit, Editor, Site
 from .kinds import Kind
 from .steps import Step, Trace
@@ -18,19 +18,19 @@ EDITS: dict[Kind, tuple[Proposer, ...]] = {
     Kind.MOVE: (
         edits_of_values.skips,
         edits_of_values.truncations,
-        edits_of_places.off_by_one,
-        edits_of_places.ignored_indices,
-        edits_of_places.head_mappings,
-        edits_of_places.other_diagonals,
-        edits_of_places.other_bounds,
-        edits_of_places.other_paddings,
+        edits_of_indices.off_by_one,
+        edits_of_indices.ignored_indices,
+        edits_of_indices.head_mappings,
+        edits_of_indices.other_diagonals,
+        edits_of_indices.other_bounds,
+        edits_of_indices.other_paddings,
     ),
     Kind.POINTWISE: (
         edits_of_values.truncations,
         edits_of_values.skips,
-        edits_of_values.siblings,
-        edits_of_places.off_by_one,
-        edits_of_places.other_bounds,
+        edits_of_functions.siblings,
+        edits_of_indices.off_by_one,
+        edits_of_indices.other_bounds,
     ),
     Kind.REDUCTION: (edits_of_terms.lost_terms, edits_of_terms.counted_padding, edits_of_terms.scans),
     Kind.CONTRACTION: (edits_of_terms.lost_terms, edits_of_terms.lost_updates),
@@ -38,14 +38,15 @@ EDITS: dict[Kind, tuple[Proposer, ...]] = {
     Kind.SCATTER_ADD: (
         edits_of_terms.overwriting,
         edits_of_terms.lost_updates,
-        edits_of_places.off_by_one,
-        edits_of_places.ignored_indices,
+        edits_of_indices.off_by_one,
+        edits_of_indices.ignored_indices,
     ),
     Kind.OPAQUE: (edits_of_values.skips,),
 }
 """Where two edits reproduce an output equally well, the earlier in the trace, and then in a row, is named."""
 
 _MUTANT_GAIN = 10
+"""A mutant's constant has a slipped digit, as 1e-5 for 1e-6."""
 
 
 def proposed(editor: Editor, *proposers: Proposer) -> Iterator[Edit]:
@@ -57,23 +58,31 @@ def proposed(editor: Editor, *proposers: Proposer) -> Iterator[Edit]:
                 yield from proposer(editor, site, step)
 
 
+def _operation(edit: Edit) -> str:
+    site, _ = edit.targets[0]
+    return site.name
+
+
 def in_pairs(editor: Editor) -> Iterator[Edit]:
     """One slip in two places, as when keys and values share a mapping, or two tables an index."""
     alike: dict[str, list[Edit]] = {}
-    for edit in proposed(editor, edits_of_places.off_by_one, edits_of_places.head_mappings):
+    for edit in proposed(editor, edits_of_indices.off_by_one, edits_of_indices.head_mappings):
         alike.setdefault(edit.message, []).append(edit)
     for edits in alike.values():
         for first, second in pairwise(edits):
-            if first.targets[0][0].name == second.targets[0][0].name and first.targets != second.targets:
+            if _operation(first) == _operation(second) and first.targets != second.targets:
                 yield replace(first, targets=first.targets + second.targets)
+
+
+def _mutated(constant: float) -> float:
+    """No gain would change a zero or an infinity."""
+    if constant == 0:
+        return 1.0
+    return constant * _MUTANT_GAIN if math.isfinite(constant) else 0.0
 
 
 def mutants(trace: Trace) -> list[Edit]:
     """Mistakes that a set of cases should catch."""
     editor = Editor(trace)
-    edits = [*proposed(editor), *edits_of_places.misplaced_operands(editor)]
-    for dial in edits_of_values.dials(editor):
-        edits.append(
-            dial.at(dial.start * _MUTANT_GAIN if math.isfinite(dial.start) and dial.start else float(not dial.start))
-        )
-    return edits
+    other_constants = (dial.at(_mutated(dial.start)) for dial in edits_of_values.dials(editor))
+    return [*proposed(editor), *edits_of_places.misplaced_operands(editor), *other_constants]
