@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,19 @@ import numpy as np
 from ..tensors.dtypes import Array
 
 Labelled = tuple[Array, str]
+"""An array, and a letter for each of its axes."""
 
 
 def _keep_only(operand: Labelled, wanted: str) -> Labelled:
     array, labels = operand
     axes = tuple(axis for axis, label in enumerate(labels) if label not in wanted)
-    return (array.sum(axis=axes) if axes else array), "".join(x for x in labels if x in wanted)
+    total = array.sum(axis=axes) if axes else array
+    return total, "".join(x for x in labels if x in wanted)
 
 
 def _contract(left: Labelled, right: Labelled, wanted: str) -> Labelled:
-    (a, a_labels), (b, b_labels) = _keep_only(left, wanted + right[1]), _keep_only(right, wanted + left[1])
+    a, a_labels = _keep_only(left, wanted + right[1])
+    b, b_labels = _keep_only(right, wanted + left[1])
     sizes = dict(zip(a_labels + b_labels, a.shape + b.shape, strict=True))
     batch = [x for x in a_labels if x in b_labels and x in wanted]
     inner = [x for x in a_labels if x in b_labels and x not in wanted]
@@ -37,7 +40,8 @@ def _contract(left: Labelled, right: Labelled, wanted: str) -> Labelled:
     return product.reshape([sizes[x] for x in labels]), labels
 
 
-def einsum(subscripts: str, *arrays: Array, optimize: Any = None) -> Array:
+def _parsed(subscripts: str, arrays: Sequence[Array]) -> tuple[list[Labelled], str]:
+    """The operands and the result's labels, with spare letters for the axes that `...` hides."""
     sources, arrow, result = subscripts.replace(" ", "").partition("->")
     spare = "".join(x for x in string.ascii_letters if x not in subscripts)
     operands = []
@@ -49,6 +53,11 @@ def einsum(subscripts: str, *arrays: Array, optimize: Any = None) -> Array:
     if not arrow:
         result = "..." + "".join(sorted(x for x in sources if x.isalpha() and sources.count(x) == 1))
     result = result.replace("...", spare[len(spare) - hidden :])
+    return operands, result
+
+
+def einsum(subscripts: str, *arrays: Array, optimize: Any = None) -> Array:
+    operands, result = _parsed(subscripts, arrays)
     if any(len(set(labels)) != len(labels) for _, labels in operands):
         raise ValueError("a diagonal is no contraction")
     total = operands.pop(0)
@@ -70,7 +79,10 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 
 
 def dot(a: Array, b: Array) -> Array:
-    return tensordot(a, b, ([-1], [max(np.ndim(b) - 2, 0)])) if np.ndim(a) and np.ndim(b) else a * b
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return a * b
+    b_axis = max(np.ndim(b) - 2, 0)
+    return tensordot(a, b, ([-1], [b_axis]))
 
 
 def _norm(x: Array, ord: int | None = None, axis: Any = None, keepdims: bool = False) -> Array:

@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 
 from ..model import AscendError, Stage
-from ..tensors.dtypes import FLOAT32, Array, dtype_of, numpy_dtype
+from ..tensors.dtypes import Array, dtype_of, numpy_dtype
 from ..tensors.rounding import cast, widen
 from .recorder import OverBudget, Recording
 from .reference import Framework, Reference
 from .replay import ReplayError, Results, plainly, replay
-from .shaking import keys, rounded_somehow
+from .shaking import jittered
 from .steps import Buffer, Step, Trace, View
 
 _CONVERSION = "a conversion such as np.asarray"
 _FLOAT64_NUDGE = 2.0**-20
 _NUDGE_IN_ROUNDOFFS = 8
-_AGREEMENT = {True: 1e-9, False: 1e-2}
-"""How closely a replay must repeat the recording, by whether the reference keeps to float64."""
+"""A nudge must survive the rounding to the input's own type, and should seldom change which way a reference goes."""
+_FLOAT64_AGREEMENT = 1e-9
+"""Of the largest value. It is chosen well over float64's rounding errors, and under float32's."""
+_NARROW_AGREEMENT = 1e-2
+"""The same for a reference that rounds, where a replay's wider arithmetic can move a result by an ulp of its type."""
 
 
 def keeps_to_float64(trace: Trace) -> bool:
@@ -37,30 +40,33 @@ def _as_recorded(step: Step, operands: list[Any]) -> Results:
     return list(map(stored, plainly(step, operands), step.results))
 
 
+def _largest_finite(values: Array) -> Any:
+    return np.abs(values[np.isfinite(values)]).max(initial=0)
+
+
 def _repeats_recording(recording: Recording) -> bool:
     """False where something wrote into an array unseen."""
     try:
         replayed = replay(recording.trace, _as_recorded)
     except ReplayError:
         return False
-    agreement = _AGREEMENT[keeps_to_float64(recording.trace)]
+    agreement = _FLOAT64_AGREEMENT if keeps_to_float64(recording.trace) else _NARROW_AGREEMENT
     for name, returned in recording.returned.items():
         values = widen(returned)
-        largest = np.abs(values[np.isfinite(values)]).max(initial=0)
-        agrees = np.isclose(widen(replayed[name]), values, rtol=0, atol=agreement * largest, equal_nan=True)
+        tolerance = agreement * _largest_finite(values)
+        agrees = np.isclose(widen(replayed[name]), values, rtol=0, atol=tolerance, equal_nan=True)
         # In a narrow type a few values may fall on the other side of a jump.
-        if np.mean(~agrees) > agreement:
+        if np.count_nonzero(~agrees) / max(agrees.size, 1) > agreement:
             return False
     return True
 
 
 def _nudged(reference: Reference, inputs: Mapping[str, Array]) -> dict[str, Array]:
     def nudge(array: Array) -> Array:
+        if reference.framework is Framework.NUMPY:
+            return jittered(widen(array), _FLOAT64_NUDGE)
         dtype = dtype_of(array)
-        is_narrow = reference.framework is Framework.TORCH
-        reach = _NUDGE_IN_ROUNDOFFS * dtype.unit if is_narrow else _FLOAT64_NUDGE
-        moved = rounded_somehow(widen(array), keys(0, 1)[0], FLOAT32, reach, spares_exact=False)
-        return np.asarray(cast(moved, dtype) if is_narrow else moved)
+        return cast(jittered(widen(array), _NUDGE_IN_ROUNDOFFS * dtype.unit), dtype)
 
     return {name: nudge(array) if dtype_of(array).is_float else array for name, array in inputs.items()}
 
@@ -86,6 +92,7 @@ def _constants_follow_inputs(reference: Reference, trace: Trace) -> bool:
         return False
     pairs = zip(constants, _float_constants(again, least), strict=False)
     has_changed = any(np.asarray(x.constant).tobytes() != np.asarray(y.constant).tobytes() for x, y in pairs)
+    # As text, so that a NaN equals itself.
     return has_changed or repr(again.outside_numbers) != repr(trace.outside_numbers)
 
 
@@ -110,8 +117,8 @@ def differing_output(one: Mapping[str, Array], other: Mapping[str, Array], agree
         if values.tobytes() == other[name].tobytes():
             continue
         wide = widen(values)
-        largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
-        if not np.allclose(wide, widen(other[name]), rtol=0, atol=agreement * largest, equal_nan=True):
+        tolerance = agreement * _largest_finite(wide)
+        if not np.allclose(wide, widen(other[name]), rtol=0, atol=tolerance, equal_nan=True):
             return name
     return None
 
@@ -123,10 +130,10 @@ def confirmed(reference: Reference, recording: Recording, forced: Mapping[int, A
     has_empty = any(step.name == "empty" for step in recording.trace.steps)
     must_record = reference.framework is Framework.TORCH or bool(forced) or has_empty
     again = reference.record(inputs, forced, None).returned if must_record else reference.run(inputs)
-    name = differing_output(recording.returned, again, _AGREEMENT[True])
+    name = differing_output(recording.returned, again, _FLOAT64_AGREEMENT)
     if name is None:
         return recording
-    if not must_record and differing_output(again, reference.run(inputs), _AGREEMENT[True]) is None:
+    if not must_record and differing_output(again, reference.run(inputs), _FLOAT64_AGREEMENT) is None:
         whole = reference.as_one_step(inputs, again, "code that tells plain arrays from others")
         return replace(whole, masks=recording.masks)
     raise AscendError(

@@ -1,4 +1,4 @@
-"""Gives a reference that does not say what it is written in NumPy arrays first, and tensors if those fail."""
+"""Finds a reference's framework where it does not say: it gets NumPy arrays first, and tensors if those fail."""
 
 from __future__ import annotations
 
@@ -51,6 +51,26 @@ def _held_against_torch(first: FirstRecording, inputs: Mapping[str, Array]) -> F
     return replace(first, notes=(note,))
 
 
+def _retried_on_tensors(
+    reference: Reference,
+    inputs: Mapping[str, Array],
+    forced: Mapping[int, Array],
+    memory: int | None,
+    on_arrays: AscendError,
+    *,
+    is_near_torch: bool,
+) -> FirstRecording:
+    """If tensors fail too, raises the error of the framework that the function is more likely written in."""
+    as_torch = replace(reference, framework=Framework.TORCH)
+    try:
+        return FirstRecording(as_torch, as_torch.record(inputs, forced, memory))
+    except OverBudget:
+        raise
+    except AscendError as on_tensors:
+        is_wrong_type = isinstance(on_arrays.__cause__, (AttributeError, TypeError))
+        raise (on_tensors if is_near_torch and is_wrong_type else on_arrays) from None
+
+
 def first_recording(
     reference: Reference,
     inputs: Mapping[str, Array],
@@ -70,12 +90,5 @@ def first_recording(
     except AscendError as on_arrays:
         if not is_near_torch and "torch" not in sys.modules:
             raise
-        as_torch = replace(reference, framework=Framework.TORCH)
-        try:
-            return FirstRecording(as_torch, as_torch.record(inputs, forced, memory))
-        except OverBudget:
-            raise
-        except AscendError as on_tensors:
-            is_wrong_type = isinstance(on_arrays.__cause__, (AttributeError, TypeError))
-            raise (on_tensors if is_near_torch and is_wrong_type else on_arrays) from None
+        return _retried_on_tensors(reference, inputs, forced, memory, on_arrays, is_near_torch=is_near_torch)
     return _held_against_torch(first, inputs) if is_near_torch else first

@@ -13,12 +13,17 @@ import numpy as np
 
 from ..tensors.dtypes import Array
 from .contractions import REWRITES, dot
+from .kinds import TRIANGLES
 from .numpy_names import COMPOSED, WRITES_FIRST_ARGUMENT, function_name, ufunc_name
 from .recorder import Recorder, axes_of, cast_name, is_number, take_operands, unchanged, users_place, with_operands
 from .steps import Buffer, Operand, Trace, View
 
-MAX_STEPS = 20_000
+_MAX_STEPS = 20_000
 """A loop over single elements is cheaper to run again than to replay."""
+_UNFOLLOWED_KINDS = "OSUMm"
+"""NumPy's letters for objects, bytes, text, dates and durations."""
+_MOVES_WITH_NUMBERS = ("where", "roll", *TRIANGLES)
+"""Their numbers are operands too, so that an edit can change them."""
 
 
 class CannotFollow(BaseException):
@@ -32,6 +37,13 @@ def _owner(array: Array) -> Array:
         owner = base if isinstance(base, np.ndarray) else owner
         base = getattr(base, "base", None)
     return owner
+
+
+def _can_follow(array: Array, owner: Array) -> bool:
+    """Whether a view of a flat buffer can stand for it."""
+    if isinstance(array, np.ma.MaskedArray) or array.dtype.kind in _UNFOLLOWED_KINDS:
+        return False
+    return array.dtype == owner.dtype and min(owner.strides, default=0) >= 0
 
 
 def _address(array: Array) -> int:
@@ -73,8 +85,7 @@ class NumpyRecorder(Recorder):
 
     def view_of(self, array: Array, *, is_result: bool = False) -> View:
         owner = _owner(array)
-        is_odd = isinstance(array, np.ma.MaskedArray) or array.dtype != owner.dtype or array.dtype.kind in "OSUMm"
-        if is_odd or min(owner.strides, default=0) < 0:
+        if not _can_follow(array, owner):
             raise CannotFollow(f"an array of {array.dtype}" if array.dtype.kind == "O" else "an unusual array")
         buffer = self._known(owner)
         if buffer is None:
@@ -83,7 +94,8 @@ class NumpyRecorder(Recorder):
             buffer.constant = None if is_result else _plain(owner).flatten(order="K")
             self._buffers[id(owner)] = (alive, buffer)
         strides = tuple(stride // array.itemsize for stride in array.strides)
-        return View(buffer, (_address(array) - _address(owner)) // array.itemsize, array.shape, strides)
+        offset = (_address(array) - _address(owner)) // array.itemsize
+        return View(buffer, offset, array.shape, strides)
 
     def operand(self, value: Any) -> Operand:
         if isinstance(value, np.floating):
@@ -97,13 +109,24 @@ class NumpyRecorder(Recorder):
             return self.operand(origin)
         return self.view_of(value)
 
-    def record(self, name: str, call: Callable[..., Any], values: Sequence[Any], **details: Any) -> Any:
-        """Makes the call, and records it unless it only gives views."""
-        if len(self.steps) > MAX_STEPS:
-            raise CannotFollow(f"over {MAX_STEPS:,} steps")
+    def record(
+        self,
+        name: str,
+        call: Callable[..., Any],
+        values: Sequence[Any],
+        *,
+        target: Any = None,
+        replayed: Callable[..., Any] | None = None,
+        **details: Any,
+    ) -> Any:
+        """Makes the call, and records it unless it only gives views.
+
+        `target` is the array that it writes into, if any. `replayed` is what a replay calls in its place.
+        """
+        if len(self.steps) > _MAX_STEPS:
+            raise CannotFollow(f"over {_MAX_STEPS:,} steps")
         operands = [self.operand(value) for value in values]
-        target = details.pop("target", None)
-        replayed = details.pop("replayed", call)
+        replayed = replayed or call
         returned = call(*map(_plain, values))
         if target is not None:
             self.add(name, replayed, operands, [self.view_of(target)], **details)
@@ -123,15 +146,16 @@ class NumpyRecorder(Recorder):
     def apply(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any, target: Any = None) -> Any:
         """Records a call whose arrays may be anywhere among its arguments."""
         values: list[Any] = []
-        takes_numbers = name in ("where", "tril", "triu", "roll")
+        takes_numbers = name in _MOVES_WITH_NUMBERS
         template = take_operands((args, kwargs), lambda x: _is_array(x) or (takes_numbers and is_number(x)), values)
+        # Only a flag goes into the call, which outlives the recording and must not keep the target alive.
+        is_in_place = target is not None
 
         def call(*operands: Any) -> Any:
             arguments, named = with_operands(template, operands)
             returned = function(*arguments, **named)
-            return returned if target_is_absent else operands[0]
+            return operands[0] if is_in_place else returned
 
-        target_is_absent = target is None
         details = {"overwriting": _overwriting(template)} if name == "index_add" else {}
         return self.record(name, call, values, target=target, **details)
 
@@ -170,7 +194,8 @@ def _recorder() -> NumpyRecorder:
 def _result_size(ufunc: Any, values: Sequence[Any]) -> int:
     shapes = [np.shape(_plain(value)) for value in values]
     if ufunc is np.matmul and min(map(len, shapes)) > 1:
-        shapes = [(*shapes[0][:-1], 1), (*shapes[1][:-2], 1, shapes[1][-1])]
+        a, b = shapes
+        shapes = [(*a[:-1], 1), (*b[:-2], 1, b[-1])]
     elif ufunc.signature:
         return 0
     return math.prod(np.broadcast_shapes(*shapes))
@@ -181,7 +206,7 @@ def _ufunc_step(recorder: NumpyRecorder, ufunc: Any, method: str, inputs: Sequen
     if method == "__call__":
         with contextlib.suppress(ValueError):  # NumPy words a mismatch of shapes better.
             recorder.make_room(_result_size(ufunc, values))
-    rounds = options.get("dtype") is not None and np.dtype(options["dtype"]).kind == "f"
+    sets_float_type = options.get("dtype") is not None and np.dtype(options["dtype"]).kind == "f"
 
     def call(*operands: Any, **changes: Any) -> Any:
         result = getattr(ufunc, method)(*operands, **{**options, **changes})
@@ -194,14 +219,17 @@ def _ufunc_step(recorder: NumpyRecorder, ufunc: Any, method: str, inputs: Sequen
         ufunc_name(ufunc, method),
         call,
         values,
-        replayed=in_float64 if rounds else call,
+        replayed=in_float64 if sets_float_type else call,
         axes=axes_of(options.get("axis", 0), np.ndim(values[0])) if method in ("reduce", "accumulate") else (),
         is_pointwise=method == "__call__" and not ufunc.signature,
     )
 
 
 class Traced(np.ndarray[Any, Any]):
+    """An array that tells the current recorder of everything that is done with it."""
+
     origin: Array | None
+    """For an array of Python objects, the array that it was copied from."""
 
     def __array_finalize__(self, source: Any, /) -> None:
         self.origin = source if self.dtype == object else None
@@ -229,8 +257,8 @@ class Traced(np.ndarray[Any, Any]):
                 return REWRITES[func](*args, **kwargs)
         if func.__name__ in COMPOSED:
             return super().__array_function__(func, types, args, kwargs)
-        if func.__name__ in ("tril", "triu") and len(args) == 1 and not kwargs:
-            args = (*args, 0)
+        if func.__name__ in TRIANGLES and len(args) == 1 and not kwargs:
+            args = (*args, 0)  # The default diagonal, so that an edit can change it.
         target = args[0] if func.__name__ in WRITES_FIRST_ARGUMENT else None
         function = np.zeros_like if func is np.empty_like else func
         return _recorder().apply(function_name(func, args), function, args, kwargs, target)
@@ -323,9 +351,11 @@ def record_numpy(
     run: Callable[[Mapping[str, Any]], Mapping[str, Any]],
     inputs: Mapping[str, Array],
     arguments: Mapping[str, Array],
-    recorder: NumpyRecorder,
+    memory: int | None,
+    forced: Mapping[int, Array],
 ) -> tuple[Trace, dict[str, Any]]:
     """`arguments` are the inputs as `run` gets them, in memory of their own."""
+    recorder = NumpyRecorder(memory, forced)
     for name, array in arguments.items():
         recorder.view_of(array, is_result=True).buffer.input = name
     token = _CURRENT.set(recorder)

@@ -14,12 +14,13 @@ import numpy as np
 
 from ..functions import calling
 from ..model import AscendError
-from ..tensors.dtypes import Array
+from ..tensors.dtypes import FLOAT64, Array
 from .flow import Flow
 from .kinds import behaviour_of
-from .steps import Buffer, Operand, Place, Step, Trace, View
+from .steps import FLOAT_PREFIXES, INTEGER_PREFIXES, Buffer, Operand, Place, SliceKey, Step, Trace, View
 
-BYTES_PER_ELEMENT = 8
+BYTES_PER_ELEMENT = FLOAT64.itemsize
+"""A replay keeps every float in float64."""
 
 
 class OverBudget(AscendError):
@@ -58,6 +59,7 @@ def take_operands(value: Any, is_operand: Callable[[Any], bool], operands: list[
 
 
 def with_operands(template: Any, operands: Sequence[Any]) -> Any:
+    """The reverse of `take_operands`."""
     if isinstance(template, _Slot):
         return operands[template.index]
     if isinstance(template, (list, tuple)):
@@ -84,7 +86,7 @@ def cast_name(source: str, target: str) -> str:
         return "cast"
     if target.startswith(("float8", "float4")):
         return "quantise"
-    if source.startswith(("float", "bfloat")) and target.startswith(("int", "uint", "bool")):
+    if source.startswith(FLOAT_PREFIXES) and target.startswith((*INTEGER_PREFIXES, "bool")):
         return "trunc"
     return "cast"
 
@@ -103,8 +105,9 @@ def users_place() -> Place | None:
     """The innermost line being run that is not a library's. A library's own function has none."""
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename != calling.__file__:
-        if not _is_library(frame.f_code.co_filename) and not frame.f_code.co_filename.startswith("<decorator"):
-            return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_lasti)
+        file = frame.f_code.co_filename
+        if not _is_library(file) and not file.startswith("<decorator"):
+            return Place(file, frame.f_lineno, frame.f_lasti)
         frame = frame.f_back
     return None
 
@@ -116,10 +119,11 @@ class Recorder:
         self.choices: list[Step] = []
         self.taken_out: list[tuple[View, Place | None]] = []
         self.outside_numbers: list[float] = []
-        self._slice_places: dict[tuple[Buffer, int, int], Place | None] = {}
+        self._slice_places: dict[SliceKey, Place | None] = {}
         self._forced = forced
         self._room = None if memory is None else memory // BYTES_PER_ELEMENT
         self._held: list[tuple[int, Callable[[], bool]]] = []
+        """Each buffer's size, and a test of whether the reference still holds it."""
         self._held_total = 0
 
     def add(
@@ -142,11 +146,11 @@ class Recorder:
 
     def note_slices(self, views: Iterable[View]) -> None:
         for view in views:
-            key = (view.buffer, view.offset, view.size)
-            if view.size < view.buffer.size and key not in self._slice_places:
-                self._slice_places[key] = users_place()
+            if view.is_slice and view.slice_key not in self._slice_places:
+                self._slice_places[view.slice_key] = users_place()
 
     def next_choice(self, own: Array) -> Array:
+        """The indices to go on with: those that are forced, if they fit, or else the reference's own."""
         forced = self._forced.get(len(self.choices))
         return np.array(own if forced is None or forced.shape != own.shape else forced, own.dtype)
 

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import importlib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import Any
 
 import numpy as np
 
 from ..functions.calling import call, outputs_of
 from ..functions.loading import Function, user_code
-from ..model import AscendError, Stage
+from ..model import AscendError, Stage, Word
 from ..tensors.arrays import as_array, as_tensor
-from ..tensors.dtypes import Array, dtype_of
+from ..tensors.dtypes import FLOAT64, Array, dtype_of
 from ..tensors.rounding import widen
-from .numpy_recorder import CannotFollow, NumpyRecorder, record_numpy
+from .numpy_recorder import CannotFollow, record_numpy
 from .opaque import single_step
 from .recorder import OverBudget, Recording
+from .steps import Trace
 
 
-class Framework(str, Enum):
+class Framework(Word):
     NUMPY = "numpy"
     TORCH = "torch"
 
@@ -48,7 +48,7 @@ def imports_torch(function: Function) -> bool:
     return any(inspect.ismodule(value) and _is_torchs(value) for value in names.values())
 
 
-def require_torch() -> Any:
+def _require_torch() -> Any:
     try:
         return importlib.import_module("torch")
     except (ImportError, OSError, RuntimeError) as error:
@@ -88,7 +88,8 @@ class Reference:
 
     def _numpy_argument(self, array: Array, float_type: str) -> Array:
         if dtype_of(array).is_float:
-            is_copied_by_widening = array.itemsize < 8 and float_type == "float64" and array.flags.c_contiguous
+            is_widened = array.itemsize < FLOAT64.itemsize and float_type == "float64"
+            is_copied_by_widening = is_widened and array.flags.c_contiguous
             return np.asarray(widen(array)) if is_copied_by_widening else array.astype(float_type, order="C")
         is_kept = self.raw_integers or array.dtype in (np.bool_, np.uint64)
         return array.astype(array.dtype if is_kept else np.int64, order="C")
@@ -97,7 +98,7 @@ class Reference:
         """Copies of the inputs, which the function is free to change. Torch gets their own dtypes by default."""
         if self.framework is Framework.NUMPY:
             return {name: self._numpy_argument(array, float_type or "float64") for name, array in inputs.items()}
-        require_torch()
+        _require_torch()
         return {
             name: as_tensor(array.astype(float_type) if float_type and dtype_of(array).is_float else array)
             for name, array in inputs.items()
@@ -108,13 +109,20 @@ class Reference:
             if self.framework is Framework.NUMPY:
                 returned = call(self.function, arguments, self.attrs)
             else:
-                with require_torch().enable_grad():
+                with _require_torch().enable_grad():
                     returned = call(self.function, arguments, self.attrs)
             return outputs_of(returned, self.names, arguments, "the reference", Stage.REFERENCE)
 
     def run(self, inputs: Mapping[str, Array], float_type: str | None = None) -> dict[str, Array]:
         """The function's own answer, with nothing recorded."""
         return _arrays(self._call(self.arguments(inputs, float_type)))
+
+    def _recording_function(self) -> Callable[..., tuple[Trace, dict[str, Any]]]:
+        if self.framework is Framework.NUMPY:
+            return record_numpy
+        from .torch_recorder import record_torch  # Torch is optional.
+
+        return record_torch
 
     def record(self, inputs: Mapping[str, Array], forced: Mapping[int, Array], memory: int | None) -> Recording:
         """Raises only what the function raises unrecorded, or that it is over the budget."""
@@ -127,12 +135,7 @@ class Reference:
 
         arguments = self.arguments(inputs)
         try:
-            if self.framework is Framework.NUMPY:
-                trace, returned = record_numpy(run, inputs, arguments, NumpyRecorder(memory, forced))
-            else:
-                from .torch_recorder import TorchRecorder, record_torch
-
-                trace, returned = record_torch(run, inputs, arguments, TorchRecorder(memory, forced))
+            trace, returned = self._recording_function()(run, inputs, arguments, memory, forced)
         except OverBudget:
             raise
         except (AscendError, CannotFollow) as error:

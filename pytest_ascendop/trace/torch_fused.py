@@ -19,12 +19,13 @@ from .torch_calls import tensors_in
 from .torch_rewrites import NARROW_TYPES
 
 _ROUND_ONCE = ("mean", "var", "var_mean", "addmm", "addmv", "baddbmm", "silu", "_safe_softmax")
+"""Fused operations that are taken to work in float32 throughout."""
 _NEAR_TIE = 0.02
 """This near to a tie, as a share of the type's epsilon, one rounding may go either way."""
 
 
 @contextmanager
-def mkldnn(is_enabled: bool) -> Iterator[None]:
+def mkldnn(*, is_enabled: bool) -> Iterator[None]:
     before = torch._C._get_mkldnn_enabled()
     torch._C._set_mkldnn_enabled(is_enabled)
     try:
@@ -36,7 +37,8 @@ def mkldnn(is_enabled: bool) -> Iterator[None]:
 def may_hide_roundings(name: str, args: Any, named: Mapping[str, Any]) -> bool:
     if name in _ROUND_ONCE or not any(tensor.dtype in NARROW_TYPES for tensor in tensors_in(args)):
         return False
-    return name not in BEHAVIOURS or BEHAVIOURS[name].rounding is Rounding.WEIGHTED_SUM or named.get("alpha", 1) != 1
+    is_scaled = named.get("alpha", 1) != 1
+    return name not in BEHAVIOURS or BEHAVIOURS[name].rounding is Rounding.WEIGHTED_SUM or is_scaled
 
 
 def _past_one_rounding(own: Any, fine: Any) -> Array | None:
@@ -45,7 +47,7 @@ def _past_one_rounding(own: Any, fine: Any) -> Array | None:
     error = (own.float() - fine).nan_to_num_(posinf=0, neginf=0)
     one_rounding = (fine.to(own.dtype).float() - fine).abs_()
     is_hidden = error.abs() > one_rounding.add_(fine.abs(), alpha=_NEAR_TIE * torch.finfo(own.dtype).eps)
-    return (error * is_hidden).numpy() if is_hidden.any() else None
+    return error.where(is_hidden, 0).numpy() if is_hidden.any() else None
 
 
 def own_errors(func: Any, args: Any, kwargs: Any) -> list[Array | None]:
@@ -56,7 +58,7 @@ def own_errors(func: Any, args: Any, kwargs: Any) -> list[Array | None]:
         return [tensor.detach() for tensor in tensors_in(func(*changed_args, **changed_kwargs))]
 
     try:
-        with mkldnn(True):
+        with mkldnn(is_enabled=True):
             own = run(torch.clone)
             fine = run(lambda tensor: tensor.float() if tensor.dtype in NARROW_TYPES else tensor.clone())
     except RuntimeError:

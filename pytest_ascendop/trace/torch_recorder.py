@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..tensors.dtypes import Array
-from .kinds import BEHAVIOURS, Kind, behaviour_of
+from .kinds import BEHAVIOURS, TRIANGLES, Kind, behaviour_of
 from .recorder import Recorder, axes_of, cast_name, is_number, take_operands, unchanged, users_place
 from .steps import Buffer, Trace, View, whole_view
 from .torch_calls import (
@@ -30,19 +28,18 @@ from .torch_calls import (
 )
 from .torch_fused import may_hide_roundings, mkldnn, own_errors
 from .torch_rewrites import NARROW_TYPES, REWRITES
+from .torch_traits import (
+    COPIES,
+    EMPTY,
+    FILLS,
+    fill_value,
+    functional_form,
+    is_composite,
+    is_random,
+    only_views,
+    result_size,
+)
 
-_UNMARKED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "set", "resize", "resize_as")
-_RETYPING_VIEWS = ("view_as_real", "view_as_complex")
-_COPIES = ("_to_copy", "clone", "lift_fresh_copy")
-_EMPTY = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
-_FILLS = {
-    **dict.fromkeys(("zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor"), 0),
-    **dict.fromkeys(("ones", "ones_like", "new_ones"), 1),
-    **dict.fromkeys(("full", "full_like", "new_full"), "fill_value"),
-    "scalar_tensor": "s",
-    "fill": "value",
-}
-"""The value that each fills with, or the name of the argument that holds it."""
 _CHOICES = {
     **{name: name for name in ("argmax", "argmin", "topk", "kthvalue", "median", "cummax", "cummin")},
     "sort": "argsort",
@@ -51,52 +48,18 @@ _CHOICES = {
     "nanmedian": "median",
     "mode": "median",
 }
-_MOVES_WITH_NUMBERS = ("masked_fill", "tril", "triu", "constant_pad_nd")
+"""The name of the step that gives each one's indices."""
+_SELECTIONS = {"argmax": "amax", "argmin": "amin", "cummax": "running_select", "cummin": "running_select"}
+"""By that name, the step that gives the values."""
+_ALONG_AXES = ("sum", "cumsum", "amax", "amin")
+_MOVES_WITH_NUMBERS = ("masked_fill", "constant_pad_nd", *TRIANGLES)
+"""Their numbers are operands too, so that an edit can change them."""
 _SHAPED_BY_DATA = ("nonzero", "masked_select", "index")
 
 
-@cache
-def _is_composite(func: Any) -> bool:
-    key = torch._C.DispatchKey.CompositeImplicitAutograd
-    return func.namespace != "prim" and bool(torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key))
-
-
-@cache
-def _is_random(func: Any) -> bool:
-    """Attention and RNNs are marked so for their dropout, which is seen as a step of its own."""
-    may_drop_out = "attention" in base_name(func) or _is_composite(func)
-    return torch.Tag.nondeterministic_seeded in func.tags and not may_drop_out
-
-
-@cache
-def _only_views(func: Any) -> bool:
-    if func in REWRITES or base_name(func) in _RETYPING_VIEWS:
-        return False
-    return bool(func.is_view or base_name(func) in _UNMARKED_VIEWS or torch.Tag.inplace_view in func.tags)
-
-
-@cache
-def _functional(func: Any) -> Any:
-    """The packet that computes what an in-place or `out=` form writes, where taking it apart shows more."""
-    name = base_name(func)
-    is_written_directly = behaviour_of(name).kind in (Kind.MOVE, Kind.SCATTER_ADD) or name in ("copy", *_FILLS)
-    has_out = any(argument.is_out for argument in func._schema.arguments)
-    is_in_place = name != func.overloadpacket.__name__ and not is_written_directly
-    return getattr(torch.ops.aten, name, None) if func.namespace == "aten" and (has_out or is_in_place) else None
-
-
-def _result_size(name: str, tensors: list[Any], named: Mapping[str, Any]) -> int:
-    """For the steps whose result can dwarf their operands."""
-    if name == "matmul" and tensors[1].ndim > 1:
-        return int(math.prod(tensors[0].shape[:-1]) * tensors[1].shape[-1])
-    if behaviour_of(name).kind is Kind.POINTWISE and tensors:
-        return math.prod(np.broadcast_shapes(*(tuple(tensor.shape) for tensor in tensors)))
-    sizes = named.get("size") or named.get("repeats")
-    copies = tensors[0].numel() if name in ("repeat", *_COPIES) else 1
-    return int(copies * math.prod(sizes if isinstance(sizes, (list, tuple)) else ()))
-
-
 class TorchRecorder(Recorder, TorchDispatchMode):
+    """Torch leaves the mode while it dispatches here. `with self` enters it again, to record what is called."""
+
     def __init__(self, memory: int | None, forced: Mapping[int, Array]) -> None:
         Recorder.__init__(self, memory, forced)
         TorchDispatchMode.__init__(self)  # type: ignore[no-untyped-call]
@@ -131,23 +94,23 @@ class TorchRecorder(Recorder, TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if _is_random(func):
+        if is_random(func):
             return self._random(func, args, kwargs)
         spelled_out = self._spelled_out(func, args, kwargs)
         if spelled_out is not NotImplemented:
             return spelled_out
         if func is torch.ops.aten.view.dtype and args[1] != args[0].dtype:
             return self._cast("bitcast", args[0], lambda: func(*args))
-        if _only_views(func):
+        if only_views(func):
             return self._views(func, args, kwargs)
         name = base_name(func)
         named = named_arguments(func, args, kwargs)
-        self.make_room(_result_size(step_name(func, named), tensors_in(args), named))
-        if name in _COPIES or name == "copy":
+        self.make_room(result_size(step_name(func, named), tensors_in(args), named))
+        if name in COPIES or name == "copy":
             return self._copy(args[1] if name == "copy" else args[0], lambda: func(*args, **kwargs))
-        if name in _FILLS or name in _EMPTY:
+        if name in FILLS or name in EMPTY:
             return self._fill(name, named, lambda: func(*args, **kwargs))
-        if name in _CHOICES and (name.startswith("arg") or len(func._schema.returns) == 2):
+        if name in _CHOICES and _gives_indices(func):
             return self._choice(func, args, kwargs, named)
         return self._arithmetic(func, args, kwargs, named)
 
@@ -175,18 +138,24 @@ class TorchRecorder(Recorder, TorchDispatchMode):
         if func.namespace == "prims" and hasattr(func, "impl_aten"):
             with self:
                 return func.impl_aten(*args, **kwargs)
-        if _is_composite(func):
+        if is_composite(func):
             with self:
                 return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-        functional = _functional(func)
-        if functional is None or _only_views(func):
+        functional = functional_form(func)
+        if functional is None or only_views(func):
             return NotImplemented
+        return self._computed_and_copied(func, functional, args, kwargs)
+
+    def _computed_and_copied(self, func: Any, functional: Any, args: Any, kwargs: Any) -> Any:
+        """An in-place or `out=` form, as its plain form and then a copy."""
         outs = [argument.name for argument in func._schema.arguments if argument.is_out]
         targets = tensors_in([kwargs[key] for key in outs] or args[0])
         with self:
             results = functional(*args, **{key: value for key, value in kwargs.items() if key not in outs})
             for target, result in zip(targets, tensors_in(results), strict=True):
-                (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
+                if target.shape != result.shape:
+                    target.resize_(result.shape)
+                target.copy_(result)
         if not func._schema.returns:
             return None
         return tuple(targets) if len(targets) > 1 else targets[0]
@@ -221,26 +190,24 @@ class TorchRecorder(Recorder, TorchDispatchMode):
 
     def _copy(self, source: Any, run: Callable[[], Any]) -> Any:
         source = torch.as_tensor(source)
-        self.view_of(source)
+        self.view_of(source)  # Takes an unknown source's values before the copy can overwrite them.
         result = run()
         return self._cast(cast_name(dtype_name(source.dtype), dtype_name(result.dtype)), source, lambda: result)
 
     def _fill(self, name: str, named: Mapping[str, Any], run: Callable[[], Any]) -> Any:
-        value = named.get(str(_FILLS.get(name)), _FILLS.get(name, 0))
+        value = fill_value(name, named)
         if torch.is_tensor(value):
             return self._copy(value, run)
         result = run()
-        if name in _EMPTY:
+        if name in EMPTY:
             result.untyped_storage().fill_(0)
-        self.add("empty" if name in _EMPTY else "fill", unchanged, [value], self._results(result))
+        self.add("empty" if name in EMPTY else "fill", unchanged, [value], self._results(result))
         return result
 
     def _choice(self, func: Any, args: Any, kwargs: Any, named: Mapping[str, Any]) -> Any:
         """The indices are one step, and the values that they pick are another."""
         keys = args[0]
-        name = _CHOICES[base_name(func)]
-        name = "stable_argsort" if named.get("stable") else name
-        name = "unsorted_topk" if named.get("sorted") is False else name
+        name = _choice_name(func, named)
         operand = self.view_of(keys)
         axes = axes_of(named["dim"], keys.ndim)
         template = take_operands((args, kwargs), torch.is_tensor, [])
@@ -254,17 +221,16 @@ class TorchRecorder(Recorder, TorchDispatchMode):
         if base_name(func) in ("topk", "sort"):
             with self:
                 return keys.gather(named["dim"], indices), indices
-        selection = {"argmax": "amax", "argmin": "amin", "cummax": "running_select", "cummin": "running_select"}
         call = TorchCall(func, template, (keys.dtype,), pick=0)
-        self.add(selection.get(name, "select"), call, [operand], self._results(values), axes=axes)
+        self.add(_SELECTIONS.get(name, "select"), call, [operand], self._results(values), axes=axes)
         return values[0], indices
 
     def _step(self, func: Any, args: Any, kwargs: Any, named: Mapping[str, Any]) -> Any:
         name = step_name(func, named)
         is_pointwise = torch.Tag.pointwise in func.tags
-        takes_numbers = behaviour_of(name, is_pointwise=is_pointwise).kind is Kind.POINTWISE
-        takes_numbers |= name in _MOVES_WITH_NUMBERS
-        if name in ("tril", "triu"):
+        kind = behaviour_of(name, is_pointwise=is_pointwise).kind
+        takes_numbers = kind is Kind.POINTWISE or name in _MOVES_WITH_NUMBERS
+        if name in TRIANGLES:
             args = (args[0], named["diagonal"])
         values: list[Any] = []
         positional = tuple(
@@ -277,7 +243,7 @@ class TorchRecorder(Recorder, TorchDispatchMode):
             self.taken_out.append((self.view_of(args[0]), users_place()))
         if results := self._results(returned):
             call = TorchCall(func, template, tuple(getattr(value, "dtype", None) for value in values))
-            axes = axes_of(named.get("dim") if named.get("dim") != [] else None, args[0].ndim) if _reduces(name) else ()
+            axes = _reduced_axes(args[0], named) if name in _ALONG_AXES else ()
             self.add(
                 name, call, operands, results, axes=axes, is_pointwise=is_pointwise, overwriting=call.overwriting()
             )
@@ -291,8 +257,21 @@ class TorchRecorder(Recorder, TorchDispatchMode):
         return self._frozen(value) if is_mask or name == "nonzero" else self.view_of(value)
 
 
-def _reduces(name: str) -> bool:
-    return name in ("sum", "cumsum", "amax", "amin")
+def _gives_indices(func: Any) -> bool:
+    """`max` and its kin do only along an axis, where they return values and indices."""
+    return base_name(func).startswith("arg") or len(func._schema.returns) == 2
+
+
+def _choice_name(func: Any, named: Mapping[str, Any]) -> str:
+    if named.get("sorted") is False:
+        return "unsorted_topk"
+    return "stable_argsort" if named.get("stable") else _CHOICES[base_name(func)]
+
+
+def _reduced_axes(tensor: Any, named: Mapping[str, Any]) -> tuple[int, ...]:
+    """To torch, an empty list means all of them."""
+    dim = named.get("dim")
+    return axes_of(None if dim == [] else dim, tensor.ndim)
 
 
 def _as_torch_would(func: Any, name: str, args: Any, kwargs: Any) -> Any:
@@ -306,13 +285,15 @@ def record_torch(
     run: Callable[[Mapping[str, Any]], Mapping[str, Any]],
     inputs: Mapping[str, Array],
     arguments: Mapping[str, Any],
-    recorder: TorchRecorder,
+    memory: int | None,
+    forced: Mapping[int, Array],
 ) -> tuple[Trace, dict[str, Any]]:
     """`arguments` are the inputs as `run` gets them, in memory of their own."""
+    recorder = TorchRecorder(memory, forced)
     for name, tensor in arguments.items():
         recorder.view_of(tensor, is_result=True).buffer.input = name
     # The fused forms of attention and of RNNs hide their steps, and the latter have no float64.
-    with mkldnn(False), sdpa_kernel(SDPBackend.MATH), recorder:
+    with mkldnn(is_enabled=False), sdpa_kernel(SDPBackend.MATH), recorder:
         returned = run(arguments)
     tensors = {name: x if torch.is_tensor(x) else torch.from_numpy(np.array(x)) for name, x in returned.items()}
     return recorder.finish(inputs, {name: recorder.view_of(x) for name, x in tensors.items()}), tensors
