@@ -3,6 +3,7 @@
 from .case import DEFAULT_SEED, DEFAULT_SOC, Case, Choice, Expect, ExpectError, Search, TensorSpec
 from .code import EMULATOR, Command, Convention, FunctionSpec, KernelKind, KernelSpec, recorded
 from .errors import AscendError, DebugAssertion, OperatorError, TilingError
+from .findings import FindingKind
 from .launch import Launch, Settings
 from .results import WEAK_NOTE, Finding, Result, Verdict, unstarted
 from .words import FAILING, Json, Overflow, Role, Shape, Stage, Status, Word
@@ -22,6 +23,7 @@ __all__ = [
     "Expect",
     "ExpectError",
     "Finding",
+    "FindingKind",
     "FunctionSpec",
     "Json",
     "KernelKind",
