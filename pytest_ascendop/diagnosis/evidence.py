@@ -1,33 +1,31 @@
-"""What the explanations work from, and the form that each one takes."""
+"""What the explanations work from, and how a prediction is compared with it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from ..model import Shape
 from ..tensors.arrays import in_chunks
 from ..tensors.dtypes import Array, U
 from ..tensors.rounding import ulp, widen
 from ..verdict.comparison import Comparison, float_distance
 from ..verdict.ruling import Ruling
-from .terms import Terms, take, terms_of
+from .blocks import OnBlock, take
+from .reruns import with_misread_inputs
+from .terms import Terms, terms_of
 
-OnBlock = Callable[[Array, Array], Array]
-"""Takes row indices and column indices, and gives a value for each pair."""
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    kind: str
-    message: str
-    misfit: OnBlock
-    """How far the output is from this cause's replay, in tolerances. NaN where it predicts nothing."""
-    needs: int = 4
-    """The wrong elements that it must reproduce before chance is ruled out."""
+HALF_STEP = 0.5
+"""How far rounding to an integer moves a value."""
+FLOAT32_NOISE = 8 * U
+"""As a share of a value: room for the few float32 roundings that the mistake itself adds."""
+_IDLE_SHARE = 0.25
+"""A replay is idle where it changes the expected value by less than this share of what it leaves unexplained."""
+_LARGEST_MISFIT = 1e30
+"""Finite in float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,6 @@ class Evidence:
     comparison: Comparison
     ruling: Ruling
     tiling: Mapping[str, int]
-    memo: dict[Any, Any] = field(default_factory=dict)
 
     def matrix(self, array: Array) -> Array:
         return array.reshape(-1, self.comparison.actual.shape[-1])
@@ -58,8 +55,20 @@ class Evidence:
     def terms(self) -> Terms | None:
         return terms_of(self.comparison.oracle.structure, self.expected)
 
+    @cached_property
+    def misread_outputs(self) -> list[tuple[str, Array]]:
+        """The message and the matrix that each misreading of an input gives. They are the same for every patch."""
+        outputs = with_misread_inputs(self.comparison, batches_only=self.terms is not None)
+        return [(message, self.matrix(output)) for message, output in outputs]
+
+    @property
+    def shape(self) -> Shape:
+        """As the reference gives it."""
+        return self.comparison.oracle.expected[self.comparison.name].shape
+
     @property
     def has_edits(self) -> bool:
+        """Whether causes are sought by editing the reference's steps."""
         return self.terms is None and self.comparison.oracle.function is not None
 
     @property
@@ -67,10 +76,14 @@ class Evidence:
         return self.terms is not None and self.terms.batches is not None
 
     def slack(self, rows: Array, columns: Array) -> Array:
-        """What the rule allows besides the output's own rounding."""
+        """The error that the rule allows each element, besides the output's own rounding.
+
+        Throughout this package that is the slack, and a tolerance is the slack with the roundings added.
+        """
         band = self.ruling.band
         if band is None:
             return take(self.matrix(self.ruling.tolerance), rows, columns)
+        # A matmul's causes act before its activation, so they get the limit from before it too.
         limit = band.limit if band.linear_limit is None else band.linear_limit
         return widen(take(self.matrix(limit), rows, columns)) * self.ruling.limit_factor
 
@@ -78,28 +91,32 @@ class Evidence:
         """The fault may have acted on a result that was already rounded, so both roundings count."""
         dtype = self.comparison.dtype
         if not dtype.is_float:
-            return slack + 0.5
+            return slack + HALF_STEP
         roundings = (ulp(predicted, dtype) + stretch * ulp(expected, dtype)) / 2
-        return np.asarray(slack + roundings + 8 * U * np.abs(predicted))
+        return np.asarray(slack + roundings + FLOAT32_NOISE * np.abs(predicted))
 
     def replay(
         self, predict: OnBlock, *, gain: float = 1.0, stretch: float = 1.0, may_abstain: bool = False
     ) -> OnBlock:
-        """The misfit of a prediction. The cause magnifies the float limit by `gain`, and a rounding by `stretch`."""
+        """The misfit of a prediction. The cause magnifies the float limit by `gain`, and a rounding by `stretch`.
+
+        With `may_abstain`, a NaN in the prediction means that it says nothing of that element.
+        """
 
         def compare(actual: Array, predicted: Array, expected: Array, slack: Array) -> Array:
             dtype = self.comparison.dtype
-            distance = np.abs(actual - predicted)
             if dtype.is_float:
                 distance = float_distance(actual, predicted, dtype, self.comparison.overflow).whole
+            else:
+                distance = np.abs(actual - predicted)
             tolerance = self.tolerance(predicted, expected, slack * gain, stretch)
             if gain > 1:
                 # A replay that changes nothing must not fit merely by being given more room.
-                is_idle = np.abs(predicted - expected) < distance / 4
+                is_idle = np.abs(predicted - expected) < _IDLE_SHARE * distance
                 tolerance = np.where(is_idle, self.tolerance(predicted, expected, slack), tolerance)
             if not np.isfinite(tolerance).all():
                 tolerance = np.where(np.isfinite(tolerance), tolerance, dtype.tiny)
-            misfit = np.minimum(distance / tolerance, 1e30).astype(np.float32)
+            misfit = np.minimum(distance / tolerance, _LARGEST_MISFIT).astype(np.float32)
             return np.where(np.isnan(predicted), np.nan, misfit) if may_abstain else misfit
 
         def misfit(rows: Array, columns: Array) -> Array:
@@ -108,45 +125,3 @@ class Evidence:
             return in_chunks(compare, actual, predict(rows, columns), expected, self.slack(rows, columns))
 
         return misfit
-
-
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """A few rows and columns of a wrong region, small enough to fit every explanation to."""
-
-    evidence: Evidence
-    rows: Array
-    columns: Array
-    is_spread: bool = False
-    """It samples a whole box, and not one corner."""
-
-    def of(self, matrix: Array) -> Array:
-        return take(matrix, self.rows, self.columns)
-
-    @cached_property
-    def actual(self) -> Array:
-        return self.of(self.evidence.actual)
-
-    @cached_property
-    def expected(self) -> Array:
-        return self.of(self.evidence.expected)
-
-    @cached_property
-    def wrong(self) -> Array:
-        return self.of(self.evidence.wrong)
-
-    @cached_property
-    def finite(self) -> Array:
-        finite: Array = np.isfinite(self.actual) & np.isfinite(self.expected)
-        return finite
-
-    @cached_property
-    def tolerance(self) -> Array:
-        return self.evidence.tolerance(self.actual, self.expected, self.evidence.slack(self.rows, self.columns))
-
-
-def fit_ratio(values: Array, basis: Array, weights: Array) -> float:
-    """The r for which `r * basis` is nearest to `values`, or NaN if nothing decides it."""
-    weighted = basis * weights
-    size = np.abs(weighted).max(initial=0)
-    return float(np.sum(values * weights / size * weighted / size) / np.sum(np.square(weighted / size)))

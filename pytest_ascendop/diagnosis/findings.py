@@ -9,15 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from ..functions.locating import BUNDLED
-from ..model import Finding
+from ..model import Finding, FindingKind
 from ..text.wording import relative
-from .boxes import Box, find_boxes
+from .boxes import SOLID_SHARE
 from .evidence import Evidence
-from .explain import Cause, explain
-from .geometry import inferred_tile, pattern_text, per_axis, place_text, tiles_text
+from .explain import explain
+from .geometry import pattern_text, per_axis, place_text
+from .investigation import Cause
+from .outline import find_boxes
+from .tiles import Tile, declared_tile, inferred_tile, tiles_text
 
 _PLACES_NAMED = 2
-_EDGE = 1
+_LEAST_LONG_AXIS = 5
+"""On a shorter axis, one line is too large a share to overlook."""
 
 
 @dataclass(frozen=True)
@@ -25,17 +29,19 @@ class Diagnosis:
     findings: list[Finding]
     lines: list[str]
     """One for each cause, however many boxes it has, with the largest first. A second line quotes the reference."""
-    tile: tuple[int, int] | None
+    tile: Tile | None
+
+
+def _is_nearly_whole(start: int, stop: int, size: int) -> bool:
+    """An edit may happen to change nothing at an edge, as a causal mask does not in its last row."""
+    lacking = size - (stop - start)
+    return lacking == 0 or (lacking == 1 and size >= _LEAST_LONG_AXIS)
 
 
 def _axes(evidence: Evidence, cause: Cause) -> list[list[int]]:
-    shape = evidence.comparison.oracle.expected[evidence.comparison.name].shape
+    shape = evidence.shape
     axes = per_axis(cause.box, shape, evidence.wrong if cause.elements is None else cause.elements)
-    # An edit may happen to change nothing at an edge, as a causal mask does not in its last row.
-    is_nearly_whole = all(
-        (stop - start >= size - _EDGE and size > _EDGE * 4) or stop - start == size
-        for (start, stop), size in zip(axes, shape, strict=True)
-    )
+    is_nearly_whole = all(_is_nearly_whole(start, stop, size) for (start, stop), size in zip(axes, shape, strict=True))
     return [[0, size] for size in shape] if cause.is_everywhere and is_nearly_whole else axes
 
 
@@ -52,55 +58,65 @@ def _source_line(cause: Cause, root: Path) -> str:
     if cause.place is None or file is None:
         return ""
     linecache.checkcache(cause.place.file)
-    return f"\n{file}:{cause.place.line}   {linecache.getline(cause.place.file, cause.place.line).strip()}".rstrip()
+    source = linecache.getline(cause.place.file, cause.place.line).strip()
+    return f"\n{file}:{cause.place.line}   {source}".rstrip()
 
 
-def _finding(evidence: Evidence, cause: Cause, guess: tuple[int, int] | None, root: Path) -> Finding:
+def _finding(evidence: Evidence, cause: Cause, guess: Tile | None, root: Path) -> Finding:
     file = _file_of(cause, root)
     line = cause.place.line if cause.place and file else None
     message = _sentence(evidence, [cause], guess)
-    return Finding(evidence.comparison.name, cause.kind, _axes(evidence, cause), message, file, line)
+    return Finding(evidence.comparison.name, cause.kind.value, _axes(evidence, cause), message, file, line)
 
 
-def _sentence(evidence: Evidence, causes: list[Cause], guess: tuple[int, int] | None) -> str:
-    shape = evidence.comparison.oracle.expected[evidence.comparison.name].shape
+def _aside(evidence: Evidence, causes: list[Cause], guess: Tile | None) -> str:
+    """In brackets: which of the boxes' elements are wrong, and the tiles that they touch."""
     boxes = [cause.box for cause in causes]
-    places = " and ".join(place_text(_axes(evidence, cause), shape) for cause in causes[:_PLACES_NAMED])
-    if causes[0].elements is not None:
-        return f"{places}: {causes[0].message}"
-    if len(boxes) > _PLACES_NAMED:
-        places += f" and {len(boxes) - _PLACES_NAMED} more"
     wrong = sum(int(np.count_nonzero(evidence.wrong[box.slices])) for box in boxes)
-    area = sum(x.area for x in boxes)
-    details = [
-        pattern_text(evidence.wrong, boxes) or (f"{wrong:,} of {area:,} elements" if wrong < 0.9 * area else None),
-        tiles_text(boxes, shape, evidence.tiling, guess) if len(shape) == 2 else None,
-    ]
-    aside = "; ".join(filter(None, details))
-    return f"{places}{f' ({aside})' if aside else ''}: {causes[0].message}"
+    area = sum(box.area for box in boxes)
+    count = f"{wrong:,} of {area:,} elements" if wrong < SOLID_SHARE * area else None
+    which = pattern_text(evidence.wrong, boxes) or count
+    tiles = tiles_text(boxes, evidence.shape, evidence.tiling, guess)
+    details = "; ".join(detail for detail in (which, tiles) if detail)
+    return f" ({details})" if details else ""
+
+
+def _sentence(evidence: Evidence, causes: list[Cause], guess: Tile | None) -> str:
+    """For causes that differ only in where they are."""
+    message = causes[0].message
+    places = " and ".join(place_text(_axes(evidence, cause), evidence.shape) for cause in causes[:_PLACES_NAMED])
+    if causes[0].elements is not None:
+        return f"{places}: {message}"
+    if len(causes) > _PLACES_NAMED:
+        places += f" and {len(causes) - _PLACES_NAMED} more"
+    return f"{places}{_aside(evidence, causes, guess)}: {message}"
+
+
+def _grouped(causes: list[Cause]) -> list[list[Cause]]:
+    """Those that differ only in where they are go together. The largest group comes first."""
+    groups: dict[tuple[FindingKind, str], list[Cause]] = {}
+    for cause in causes:
+        groups.setdefault((cause.kind, cause.message), []).append(cause)
+    return sorted(groups.values(), key=lambda group: sum(cause.box.area for cause in group), reverse=True)
+
+
+def _guessed_tile(evidence: Evidence, groups: list[list[Cause]]) -> Tile | None:
+    """The largest cause sets the tile size, and the smaller ones are placed on its grid."""
+    for group in groups:
+        if tile := inferred_tile([cause.box for cause in group], evidence.shape):
+            return tile
+    return None
 
 
 def diagnose(evidence: Evidence, root: Path, *, is_real: bool = True) -> Diagnosis:
     """With `is_real` false the rule objects to honest rounding, and there is no cause to look for."""
-    shape = evidence.comparison.oracle.expected[evidence.comparison.name].shape
     if is_real:
         causes = explain(evidence)
     else:
         message = "past this rule's tolerance, though within the float limit"
-        causes = [Cause("unexplained", message, box) for box in find_boxes(evidence.wrong)]
-    groups: dict[tuple[str, str], list[Cause]] = {}
-    for cause in causes:
-        groups.setdefault((cause.kind, cause.message), []).append(cause)
-    ordered = sorted(groups.values(), key=lambda group: -sum(cause.box.area for cause in group))
-
-    def guess_from(boxes: list[Box]) -> tuple[int, int] | None:
-        return inferred_tile(boxes, shape) if len(shape) == 2 else None
-
-    # The largest cause sets the tile size, and the smaller ones are placed on its grid.
-    guess = next(filter(None, (guess_from([cause.box for cause in group]) for group in ordered)), None)
-    known = (evidence.tiling.get("baseM", 0), evidence.tiling.get("baseN", 0))
-    return Diagnosis(
-        [_finding(evidence, cause, guess, root) for cause in causes],
-        [f"{group[0].kind}: {_sentence(evidence, group, guess)}{_source_line(group[0], root)}" for group in ordered],
-        known if min(known) > 0 else guess,
-    )
+        causes = [Cause(FindingKind.UNEXPLAINED, message, box) for box in find_boxes(evidence.wrong)]
+    groups = _grouped(causes)
+    guess = _guessed_tile(evidence, groups)
+    findings = [_finding(evidence, cause, guess, root) for cause in causes]
+    lines = [f"{group[0].kind}: {_sentence(evidence, group, guess)}{_source_line(group[0], root)}" for group in groups]
+    return Diagnosis(findings, lines, declared_tile(evidence.tiling) or guess)

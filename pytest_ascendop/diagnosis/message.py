@@ -7,10 +7,14 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..model import FindingKind
 from ..verdict.metrics import Worst
+from .geometry import WHOLE_OUTPUT
 
 _WIDTH = 108
 _CAUSES_SHOWN = 4
+_MOST_WRAPPED_LINES = 3
+"""With `_WIDTH` and `_CAUSES_SHOWN`, this keeps a failure to one screen."""
 
 
 @dataclass(frozen=True)
@@ -21,48 +25,48 @@ class Advice:
 
 
 NEXT_EXPERIMENT = {
-    "unwritten": Advice(
+    FindingKind.UNWRITTEN: Advice(
         "check that the loops and masks reach these elements, and that the result is stored",
         "check each core's output offset, and that the loops reach these tiles; then run on one core",
     ),
-    "non_finite": Advice(
+    FindingKind.NON_FINITE: Advice(
         "look for an overflow, memory that is never set, or a read outside a tensor; try smaller inputs",
         "look for an overflowing intermediate or an uninitialised buffer; try inputs ten times smaller",
     ),
-    "bias": Advice("run with a zero bias; if that passes, check where the bias is set, and its offset"),
-    "missing_terms": Advice(
+    FindingKind.BIAS: Advice("run with a zero bias; if that passes, check where the bias is set, and its offset"),
+    FindingKind.MISSING_TERMS: Advice(
         "check the bounds of the loop that sums, and its last, partial step",
         "run with K a multiple of baseK; if that passes, check the K loop's bound and its tail",
     ),
-    "activation": Advice(
+    FindingKind.ACTIVATION: Advice(
         "check the slope that the kernel is given, and where the activation is applied",
         "check the slope that the kernel is given, and the sync between the activation and the copy out",
     ),
-    "scaled": Advice("look for a scale, or a division, that is applied twice or not at all"),
-    "misplaced": Advice(
+    FindingKind.SCALED: Advice("look for a scale, or a division, that is applied twice or not at all"),
+    FindingKind.MISPLACED: Advice(
         "check the indices and offsets that the kernel reads and writes at",
         "run on one core; if that passes, check each core's input and output offsets",
     ),
-    "layout": Advice(
+    FindingKind.LAYOUT: Advice(
         "compare the tensor's format, transpose flag and strides in the kernel and the case",
         "compare the tensor's format, transpose flag and row pitch in the kernel, the tiling and the case",
     ),
-    "precision": Advice("keep sums and intermediates in float32, and round once at the end"),
-    "truncated": Advice(
+    FindingKind.PRECISION: Advice("keep sums and intermediates in float32, and round once at the end"),
+    FindingKind.TRUNCATED: Advice(
         "round to nearest before the cast, which otherwise cuts toward zero",
         "cast with CAST_RINT, and not CAST_TRUNC or a shift",
     ),
-    "out_of_bounds": Advice(
+    FindingKind.OUT_OF_BOUNDS: Advice(
         "check each index, stride and mask, negative indices too; an input updated in place must be an output",
         "check the tail sizes (SetTail) and the length of each copy",
     ),
-    "nondeterministic": Advice(
+    FindingKind.NONDETERMINISTIC: Advice(
         "look for memory that is never set, state kept between calls, or an unseeded random number",
         "look for a missing barrier or an uncleared buffer; run on one core to rule out a race",
     ),
-    "step": Advice("compare that line of the reference with the same step in the kernel"),
-    "unchanged": Advice("check that the kernel stores these elements, and into this tensor"),
-    "unexplained": Advice(
+    FindingKind.STEP: Advice("compare that line of the reference with the same step in the kernel"),
+    FindingKind.UNCHANGED: Advice("check that the kernel stores these elements, and into this tensor"),
+    FindingKind.UNEXPLAINED: Advice(
         "narrow it down with 'ascendop triage', or return the kernel's intermediate values and judge those"
     ),
 }
@@ -72,7 +76,12 @@ _RACE_ADVICE = "rerun with \"repeat\": 5 to see whether it moves, then narrow it
 
 def wrapped(text: str, indent: str = "  ") -> list[str]:
     return textwrap.wrap(
-        text, _WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False, max_lines=3
+        text,
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + "  ",
+        break_on_hyphens=False,
+        max_lines=_MOST_WRAPPED_LINES,
     )
 
 
@@ -84,8 +93,9 @@ def worst_line(name: str, worst: Worst) -> str:
 
 
 def _advice(cause: str, *, is_ascend_c: bool) -> str:
-    kind, _, rest = cause.partition(": ")
-    if kind == "unexplained" and is_ascend_c and not rest.startswith("the whole output"):
+    label, _, rest = cause.partition(": ")
+    kind = FindingKind(label)
+    if kind is FindingKind.UNEXPLAINED and is_ascend_c and not rest.startswith(WHOLE_OUTPUT):
         return _RACE_ADVICE
     advice = NEXT_EXPERIMENT[kind]
     return advice.ascend_c if is_ascend_c and advice.ascend_c else advice.general
@@ -95,10 +105,13 @@ def failure_message(
     headlines: Sequence[str], detail: Sequence[str], causes: Sequence[str], notes: Sequence[str], *, is_ascend_c: bool
 ) -> str:
     """Each of `causes` starts with its kind and a colon."""
-    lines = [line for headline in headlines for line in wrapped(headline, "")] + list(detail)
+    lines = [line for headline in headlines for line in wrapped(headline, "")]
+    lines += detail
     for cause in causes[:_CAUSES_SHOWN]:
         sentence, _, source = cause.partition("\n")
-        lines += wrapped(sentence) + ([f"    {source}"] if source else [])
+        lines += wrapped(sentence)
+        if source:
+            lines.append(f"    {source}")
     if len(causes) > _CAUSES_SHOWN:
         lines.append(f"  … and {len(causes) - _CAUSES_SHOWN} more, listed in the findings")
     for note in notes:

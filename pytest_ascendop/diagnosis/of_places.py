@@ -1,213 +1,160 @@
-"""Explanations in which the arithmetic is right and an address is wrong."""
+"""Explanations in which the arithmetic is right, and the values have moved."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import product
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import FindingKind
 from ..tensors.arrays import CHUNK, spans
 from ..tensors.dtypes import Array
-from ..tensors.rounding import widen
-from .evidence import Evidence, Hypothesis, OnBlock, Patch
-from .readings import Reading, confused, misreadings, pitched, unstrided
-from .terms import Terms, take
+from .evidence import Evidence
+from .hypotheses import Hypothesis
+from .of_layouts import MOVED_GAIN, output_layout
+from .patches import Patch
+from .phrases import plural
+from .readings import misread, pitched
 
-_MAX_CANDIDATES = 1 << 16
-_MAX_RERUN_ELEMENTS = 1 << 20
-_BLOCK_SIDES = (16, 32, 64, 128, 256)
+_LEAST_VALUES = 4
+"""Fewer would be found somewhere in a large output by chance."""
+_SEARCH_SPAN = 4 * CHUNK
+_MOST_SOURCES = 1 << 16
+"""The search stops at a value so common."""
+_WINNOWING_ELEMENTS = 24
+"""About this many of the patch's elements are tested, since each costs a pass over the options."""
+_SHIFTS_TRIED = 2
+_SOURCES_FOR_PITCH = 4096
+_PITCHES_TRIED = 8
+_WIDEST_PITCH = 4
+"""In row lengths. Any source is explained by some pitch, if it may be wide enough."""
+
+_Locate = Callable[[Array | int, Array, Array], Array]
+"""Takes an option, rows and columns, and gives the flat places that their values came from."""
 
 
-def _sources(patch: Patch, values: Array, right: Array) -> tuple[tuple[int, int], Array]:
-    """The patch's most distinctive wrong element, and the flat places where `right` has its value."""
+@dataclass(frozen=True, eq=False)
+class _Stage:
+    """A point in the computation at which values may have moved."""
+
+    noun: str
+    found: Array
+    """What the patch held at that point."""
+    right: Array
+    """What the whole matrix should have held."""
+    finish: Callable[[Array, Array, Array], Array]
+    """The rest of the computation, for values at some rows and columns."""
+
+
+def _most_distinctive(patch: Patch, values: Array) -> tuple[int, int]:
+    """The index in the patch of the wrong value that is furthest from the median."""
     rarity = np.where(patch.wrong & np.isfinite(values), np.abs(values - np.nanmedian(values)), -1)
-    at = np.unravel_index(np.nan_to_num(rarity, nan=-1).argmax(), values.shape)
-    flat = right.reshape(-1)
+    i, j = np.unravel_index(np.nan_to_num(rarity, nan=-1).argmax(), values.shape)
+    return int(i), int(j)
+
+
+def _places_of(value: float, margin: float, matrix: Array) -> Array:
+    flat = matrix.reshape(-1)
     found = []
     count = 0
-    low = values[at] - 2 * patch.tolerance[at]
-    high = values[at] + 2 * patch.tolerance[at]
-    for span in spans(flat.size, 4 * CHUNK):
-        found.append(np.flatnonzero((flat[span] >= low) & (flat[span] <= high)) + span.start)
-        if (count := count + found[-1].size) > _MAX_CANDIDATES:
+    for span in spans(flat.size, _SEARCH_SPAN):
+        is_near = (flat[span] >= value - margin) & (flat[span] <= value + margin)
+        found.append(span.start + np.flatnonzero(is_near))
+        count += found[-1].size
+        if count > _MOST_SOURCES:
             break
-    return (int(patch.rows[at[0]]), int(patch.columns[at[1]])), np.concatenate(found)
+    return np.concatenate(found)
 
 
-def _winnow(patch: Patch, values: Array, right: Array, options: Array, place: Callable[..., Array]) -> Array:
-    """The options under which the patch's wrong values are those of `right` at `place(option, row, column)`."""
-    flat = right.reshape(-1)
-    for i, j in np.argwhere(patch.wrong & np.isfinite(values))[::-1][:: max(1, patch.wrong.size // 24)]:
-        places = place(options, patch.rows[i], patch.columns[j])
-        close = np.abs(flat.take(places, mode="clip") - values[i, j]) <= 2 * patch.tolerance[i, j]
+def _at(matrix: Array, places: Array) -> Array:
+    """Infinite outside the matrix, so that nothing matches there."""
+    inside = (places >= 0) & (places < matrix.size)
+    return np.where(inside, matrix.reshape(-1).take(places, mode="clip"), np.inf)
+
+
+def _winnow(patch: Patch, stage: _Stage, options: Array, locate: _Locate) -> Array:
+    """The options under which the patch's wrong values are right ones from elsewhere."""
+    flat = stage.right.reshape(-1)
+    elements = np.argwhere(patch.wrong & np.isfinite(stage.found))
+    stride = max(1, patch.wrong.size // _WINNOWING_ELEMENTS)
+    for i, j in elements[::-stride]:
+        places = locate(options, patch.rows[i], patch.columns[j])
+        close = np.abs(flat.take(places, mode="clip") - stage.found[i, j]) <= MOVED_GAIN * patch.tolerance[i, j]
         options = options[close & (places >= 0) & (places < flat.size)]
     return options
 
 
-def _at(right: Array, places: Array) -> Array:
-    return np.where((places >= 0) & (places < right.size), right.reshape(-1).take(places, mode="clip"), np.inf)
+def _steps_text(steps: int, noun: str, direction: str) -> str:
+    return f"{abs(steps)} {plural(noun, abs(steps))} {direction}"
 
 
 def _shift_text(shift: int, column: int, width: int) -> str:
-    across = (column + shift) % width - column
-    down = (shift - across) // width
-    steps = ((down, "row", "above", "below"), (across, "column", "to the left", "to the right"))
-    return " and ".join(
-        f"{abs(step)} {noun}{'s' * (abs(step) > 1)} {after if step > 0 else before}"
-        for step, noun, before, after in steps
-        if step
-    )
+    down, source_column = divmod(column + shift, width)
+    across = source_column - column
+    parts = []
+    if down:
+        parts.append(_steps_text(down, "row", "below" if down > 0 else "above"))
+    if across:
+        parts.append(_steps_text(across, "column", "to the right" if across > 0 else "to the left"))
+    return " and ".join(parts)
 
 
-def _moved(patch: Patch, values: Array, right: Array, finish: Callable[..., Array], what: str) -> Iterator[Hypothesis]:
-    evidence = patch.evidence
-    width = right.shape[1]
-    (row, column), sources = _sources(patch, values, right)
-
-    def replay(option: int, place: Callable[..., Array]) -> OnBlock:
-        return evidence.replay(lambda r, c: finish(_at(right, place(option, r[:, None], c)), r, c), gain=2)
-
-    def shifted(shift: Array, i: Array, j: Array) -> Array:
-        return i * width + j + shift  # type: ignore[no-any-return]
-
-    def turned(source: Array, i: Array, j: Array) -> Array:
-        return source + (j - column) * width + i - row  # type: ignore[no-any-return]
-
-    shifts = _winnow(patch, values, right, sources - (row * width + column), shifted)
-    for shift in sorted(shifts[shifts != 0].tolist(), key=abs)[:2]:
-        message = f"{what} that belong {_shift_text(shift, column, width)}"
-        yield Hypothesis("misplaced", message, replay(shift, shifted), 6)
-    if min(patch.actual.shape) > 1:
-        for source in _winnow(patch, values, right, sources, turned)[:1].tolist():
-            yield Hypothesis("layout", f"{what}, written transposed", replay(source, turned), 6)
-        if patch.is_spread and right is evidence.expected:
-            yield from _any_pitch(evidence, row, column, sources)
-
-
-def _any_pitch(evidence: Evidence, row: int, column: int, sources: Array) -> Iterator[Hypothesis]:
-    """The pitches that would have put one of `sources` at this row and column."""
+def _any_pitch(evidence: Evidence, place: int, sources: Array) -> Iterator[Hypothesis]:
+    """The pitches that would have put one of `sources` at this flat place."""
     width = evidence.expected.shape[1]
-    down, across = np.divmod(sources[:4096], width)
-    written, rest = np.divmod(row * width + column - across, np.maximum(down, 1))
-    for pitch in np.unique(written[(rest == 0) & (down > 0) & (written > width) & (written < 4 * width)])[:8].tolist():
-        yield _output_layout(evidence, next(confused(pitched(pitch, f"rows of {pitch}"), pitched(width, "ND"))))
+    down, across = np.divmod(sources[:_SOURCES_FOR_PITCH], width)
+    pitches, rest = np.divmod(place - across, np.maximum(down, 1))
+    is_possible = (rest == 0) & (down > 0) & (pitches > width) & (pitches < _WIDEST_PITCH * width)
+    for pitch in np.unique(pitches[is_possible])[:_PITCHES_TRIED].tolist():
+        yield output_layout(evidence, misread(pitched(pitch, f"rows of {pitch}"), pitched(width, "ND")))
+
+
+def _moved(patch: Patch, stage: _Stage) -> Iterator[Hypothesis]:
+    """Looks for one wrong value among the right ones, and asks whether the others came the same way."""
+    evidence = patch.evidence
+    width = stage.right.shape[1]
+    anchor = _most_distinctive(patch, stage.found)
+    row = int(patch.rows[anchor[0]])
+    column = int(patch.columns[anchor[1]])
+    place = row * width + column
+    sources = _places_of(stage.found[anchor], MOVED_GAIN * patch.tolerance[anchor], stage.right)
+
+    def shifted(shift: Array | int, i: Array, j: Array) -> Array:
+        return np.asarray(i * width + j + shift)
+
+    def transposed(source: Array | int, i: Array, j: Array) -> Array:
+        return np.asarray(source + (j - column) * width + (i - row))
+
+    def hypothesis(kind: FindingKind, message: str, option: int, locate: _Locate) -> Hypothesis:
+        def predict(rows: Array, columns: Array) -> Array:
+            values = _at(stage.right, locate(option, rows[:, None], columns))
+            return stage.finish(values, rows, columns)
+
+        return Hypothesis(kind, message, evidence.replay(predict, gain=MOVED_GAIN), needs=6)
+
+    shifts = _winnow(patch, stage, sources - place, shifted)
+    for shift in sorted(shifts[shifts != 0].tolist(), key=abs)[:_SHIFTS_TRIED]:
+        message = f"{stage.noun} that belong {_shift_text(shift, column, width)}"
+        yield hypothesis(FindingKind.MISPLACED, message, shift, shifted)
+    if min(patch.actual.shape) == 1:
+        return
+    for source in _winnow(patch, stage, sources, transposed)[:1].tolist():
+        yield hypothesis(FindingKind.LAYOUT, f"{stage.noun}, written transposed", source, transposed)
+    if patch.is_spread and stage.right is evidence.expected:
+        yield from _any_pitch(evidence, place, sources)
 
 
 def misplaced(patch: Patch) -> Iterator[Hypothesis]:
     evidence = patch.evidence
-    terms = patch.evidence.terms
-    if np.unique(patch.actual[patch.wrong & patch.finite]).size < 4:
+    terms = evidence.terms
+    if np.unique(patch.actual[patch.wrong & patch.finite]).size < _LEAST_VALUES:
         return
-    yield from _moved(patch, patch.actual, evidence.expected, lambda values, r, c: values, "right values")
+    yield from _moved(patch, _Stage("right values", patch.actual, evidence.expected, lambda values, *_: values))
     if terms is None or terms.bias is None:
         return
     # Another band of weights or rows, with the bias that belongs here.
-    if "unbiased" not in evidence.memo:
-        evidence.memo["unbiased"] = terms.linear - terms.bias
-    found, shrinkage = terms.deactivate(patch.actual)
-    products = np.where(shrinkage == 1, found - patch.of(terms.bias), np.nan)
-
-    def finish(values: Array, rows: Array, columns: Array) -> Array:
-        return terms.activate(values + terms.bias_at(rows, columns))
-
-    if np.count_nonzero(np.isfinite(products) & patch.wrong) >= 4:
-        yield from _moved(patch, products, evidence.memo["unbiased"], finish, "products")
-
-
-def _output_layout(evidence: Evidence, reading: Reading) -> Hypothesis:
-    shape = evidence.comparison.actual.shape[-2:]
-    batches = evidence.expected.reshape(-1, *shape)
-
-    def predict(rows: Array, columns: Array) -> Array:
-        batch, row = np.divmod(rows, shape[0])
-        return np.concatenate([reading.gather(batches[b], row[batch == b], columns, np.nan) for b in np.unique(batch)])
-
-    message = f"the output is written as {reading.stored} but read as {reading.read}"
-    return Hypothesis("layout", message, evidence.replay(predict, gain=2, may_abstain=True), 4)
-
-
-def _input_text(name: str, reading: Reading) -> str:
-    return f"input {name} is stored as {reading.stored} but read as {reading.read}"
-
-
-def _operand_layouts(evidence: Evidence, terms: Terms) -> Iterator[Hypothesis]:
-    left_name, right_name = terms.structure.names[:2]
-    depth = np.arange(terms.depth)
-    tiling = evidence.tiling
-
-    def replay(of_a: Reading | None, of_b: Reading | None) -> OnBlock:
-        def predict(rows: Array, columns: Array) -> Array:
-            left = of_a.gather(terms.a, rows, depth) if of_a else terms.left(rows)
-            right = of_b.gather(terms.b, depth, columns) if of_b else terms.right(columns)
-            return terms.activate(terms.multiply(left, right, rows, columns).sum(axis=0) + terms.bias_at(rows, columns))
-
-        return evidence.replay(predict, gain=2)
-
-    options: list[list[Reading]] = []
-    for operand, sides in ((terms.a, ("baseM", "baseK")), (terms.b, ("baseK", "baseN"))):
-        height, width = operand.shape[1:]
-        blocks = product(*([tiling[side]] if side in tiling else _BLOCK_SIDES for side in sides))
-        copies = [unstrided(width, *block) for block in blocks if block[0] < 2 * max(height, 16) and block[1] < width]
-        options.append([*misreadings(height, width, operand.itemsize), *copies])
-    for reading in options[0]:
-        yield Hypothesis("layout", _input_text(left_name, reading), replay(reading, None), 2)
-    for reading in options[1]:
-        yield Hypothesis("layout", _input_text(right_name, reading), replay(None, reading), 2)
-    for one, other in product(options[0][:10], options[1][:10]):
-        if (one.stored, one.read) == (other.stored, other.read):
-            yield Hypothesis("layout", _input_text(f"{left_name} and {right_name} each", one), replay(one, other), 2)
-
-
-def _rearranged(array: Array, name: str, *, batches_only: bool) -> Iterator[tuple[str, Array]]:
-    if array.ndim > 2:
-        message = f"input {name} is read with its first two axes swapped, as if strides were ignored"
-        yield message, array.swapaxes(0, 1).reshape(array.shape)
-    height, width = array.shape[-2:]
-    for reading in () if batches_only else misreadings(height, width, array.itemsize):
-        yield _input_text(name, reading), reading.gather(array, np.arange(height), np.arange(width))
-
-
-def _rerun_layouts(evidence: Evidence) -> Iterator[Hypothesis]:
-    """For any operator: runs its reference on each input as a confused kernel would see it."""
-    comparison = evidence.comparison
-    oracle = evidence.comparison.oracle
-    if (
-        oracle.function is None
-        or sum(x.size for x in (comparison.actual, *oracle.inputs.values())) > _MAX_RERUN_ELEMENTS
-    ):
-        return
-
-    def replay(result: Array) -> OnBlock:
-        return evidence.replay(lambda rows, columns: take(result, rows, columns), gain=4)
-
-    for name, array in oracle.inputs.items():
-        if array.ndim < 2 or not array.size:
-            continue
-        for message, seen in _rearranged(array, name, batches_only=evidence.terms is not None):
-            try:
-                result = oracle.evaluate({name: seen})[comparison.name]
-            except AscendError:
-                continue
-            if result.size == comparison.actual.size:
-                yield Hypothesis("layout", message, replay(evidence.matrix(widen(result))))
-
-
-def layout(patch: Patch) -> Iterator[Hypothesis]:
-    """A confused layout spoils a whole region, so it is tried on the patches that sample one."""
-    evidence = patch.evidence
-    actual = patch.evidence.comparison.actual
-    # A misreading pads with zeros, so it would reproduce any zeros.
-    if not patch.is_spread or not patch.actual[patch.wrong].any():
-        return
-    if actual.ndim > 1:
-        yield from (
-            _output_layout(evidence, reading)
-            for reading in misreadings(actual.shape[-2], actual.shape[-1], actual.itemsize)
-        )
-    if evidence.terms is not None:
-        yield from _operand_layouts(evidence, evidence.terms)
-    if "reruns" not in evidence.memo:
-        evidence.memo["reruns"] = list(_rerun_layouts(evidence))
-    yield from evidence.memo["reruns"]
+    linear, shrinkage = terms.deactivate(patch.actual)
+    products = np.where(shrinkage == 1, linear - patch.of(terms.bias), np.nan)
+    if np.count_nonzero(np.isfinite(products) & patch.wrong) >= _LEAST_VALUES:
+        yield from _moved(patch, _Stage("products", products, terms.unbiased, terms.finish))

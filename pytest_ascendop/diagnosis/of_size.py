@@ -2,230 +2,247 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..model import AscendError
+from ..model import FindingKind
 from ..tensors.arrays import rms, spread
-from ..tensors.dtypes import BFLOAT16, FLOAT16, HF32, TF32, Array, DType, dtype_of
+from ..tensors.dtypes import Array, DType
 from ..tensors.rounding import round_to, ulp, widen
-from ..trace.editing import work_of
-from ..trace.edits import proposed
-from ..trace.edits_of_terms import by_size_alone
-from ..trace.matmul_noise import grouped, narrow_sum
 from ..trace.steps import Place
 from ..verdict.batch_limit import follows, truncation_loss
-from .boxes import Box, lines
-from .evidence import Evidence, Patch
-from .of_edits import LEAST_BUDGET, editor_of
+from ..verdict.batch_sum import Batches
+from .boxes import SOLID_SHARE, Box, lines, marked_columns
+from .evidence import Evidence
+from .losses import Loss, losses_on
+from .patches import Patch
 from .terms import Terms
 
-_MAX_PRODUCTS = 1 << 22
+_LEAST_AREA = 8
+"""Fewer errors have no typical size."""
+_LEAST_SIDE = 3
+_MOST_SIDE = 24
+_MOST_PRODUCTS = 1 << 22
+"""A matmul's sample shrinks to about this many, since all are held at once."""
+
 _MOST_NOISE = 0.1
+"""Rounding errors are small beside the values. This is the ratio of their RMS."""
 _MOST_DRIFT = 0.7
-_NARROW = (FLOAT16, BFLOAT16)
-_ACCUMULATOR_STEPS = (1, 16, 64, 256, 1024, 4096)
+"""Nor do they scale the values all one way. This is the cosine between the two."""
+_LEAST_NORM = 1e-300
+"""Only keeps a quotient defined."""
+
+_LEAST_SIDE_FOR_RANK = 12
+"""A smaller matrix has too few singular values to judge by."""
+_LOW_RANK_ENERGY = 0.002
+"""Noise has more than this share of its energy in the last third of its components."""
+_LEAST_SIGNS = 32
+_SMOOTH_AGREEMENT = 0.7
+"""The mean product of neighbouring errors' signs, of at least `_LEAST_SIGNS`. Noise gives about 0."""
+
+_SPARE_BITS = 3
+"""A sum of a few narrow values has some more bits than each."""
+_ROOM_FOR_SPARE_BITS = 8
+"""Unless the output has more bits than this over the narrow type, too many values have so few by chance."""
+_LEAST_SHARE_WITH_SPARE_BITS = 0.5
+
+_GROSS_ERROR = 4
+"""In bounds of a batch sum. Truncating its terms does not give so much."""
+_LEAST_SLOPE = 0.6
+_MOST_SLOPE = 2.5
+"""Of the errors against those of truncation, which itself gives 1. Rounding to nearest gives 0."""
+_STANDARD_ERRORS = 4
+"""The slope must be so far from 0 to rule out chance."""
+
+_TYPICAL_QUANTILE = 0.75
+"""Above the median, which is 0 where half of the elements round alike."""
+_REPRODUCED_RESIDUAL = 0.2
+"""A loss that leaves less than this share of the errors gives the errors themselves, and not only their size."""
 _SIZE_MARGIN = 2.5
+"""Another order of the same roundings gives a typical error within this factor."""
 _PEAK_MARGIN = 6.0
-
-
-@dataclass(frozen=True)
-class _Loss:
-    cause: str
-    values: Array
-    grid: DType | None = None
-    """The type whose values a result made this way would have."""
-    reach: float = 1.0
-    """How many times larger than these values' errors the real ones may be."""
-    place: Place | None = None
-    is_only_place: bool = False
-    """A size cannot tell two steps apart."""
+"""Wider, since the largest error varies more."""
+_SHARE_FLOOR = 0.03
+"""Added to two shares of wrong elements, so that a handful do not decide their ratio."""
+_REPRODUCED = -1.0
+"""The distance of a loss that gives the errors themselves. It is less than any distance in size."""
 
 
 @dataclass(frozen=True)
 class Sized:
-    kind: str
+    kind: FindingKind
     message: str
     place: Place | None = None
 
 
+def _sample_side(terms: Terms | None) -> int:
+    """Each side of a sample is two sets of this many lines."""
+    if terms is None:
+        return _MOST_SIDE
+    affordable = _MOST_PRODUCTS / terms.depth / terms.batch_count
+    return int(np.clip(affordable**0.5 / 2, _LEAST_SIDE, _MOST_SIDE))
+
+
 def _sample(evidence: Evidence, box: Box) -> Patch:
     """Rows and columns from all over the box, and from its wrong elements, which may be few."""
-    terms = evidence.terms
-    side = 24 if terms is None else int(np.clip((_MAX_PRODUCTS / terms.depth / len(terms.a)) ** 0.5 / 2, 3, 24))
+    side = _sample_side(evidence.terms)
     wrong_rows, _ = lines(evidence.wrong, box)
     wrong_rows = wrong_rows[spread(wrong_rows.size, side)]
-    rows = np.union1d(wrong_rows, box.top + spread(box.bottom - box.top, side))
+    rows = np.union1d(wrong_rows, box.top + spread(box.height, side))
+    # More columns make up for too few rows.
     across = side * max(1, 2 * side // rows.size)
-    wrong_columns = box.left + np.flatnonzero(evidence.wrong[wrong_rows, box.left : box.right].any(axis=0))
-    columns = np.union1d(
-        wrong_columns[spread(wrong_columns.size, across)], box.left + spread(box.right - box.left, across)
-    )
+    wrong_columns = marked_columns(evidence.wrong, box, wrong_rows)
+    wrong_columns = wrong_columns[spread(wrong_columns.size, across)]
+    columns = np.union1d(wrong_columns, box.left + spread(box.width, across))
     return Patch(evidence, rows, columns)
 
 
-def _matmul_losses(patch: Patch, terms: Terms) -> Iterator[_Loss]:
-    rows = patch.rows
-    columns = patch.columns
-    bias = np.broadcast_to(terms.bias_at(rows, columns), patch.actual.shape)
-    left = widen(terms.left(rows))
-    right = widen(terms.right(columns))
-    for dtype in (*_NARROW, HF32, TF32):
-        product = terms.multiply(round_to(left, dtype), round_to(right, dtype), rows, columns).sum(axis=0)
-        yield _Loss(f"inputs rounded to {dtype.name}", terms.activate(product + bias))
-    products = terms.products(rows, columns).reshape(terms.depth, -1).T
-    for dtype in _NARROW:
-        product = round_to(patch.of(terms.linear) - bias, dtype)
-        yield _Loss(f"a {dtype.name} intermediate", terms.activate(product + bias), dtype, reach=2)
-        yield _Loss(f"a {dtype.name} intermediate", terms.activate(round_to(product + bias, dtype)), dtype, reach=2)
-        for width in (width for width in _ACCUMULATOR_STEPS if width < terms.depth):
-            total = narrow_sum(bias.flatten(), grouped(products, width), dtype).reshape(bias.shape)
-            yield _Loss(f"a {dtype.name} accumulator", terms.activate(total), dtype)
-
-
-def _losses_in_steps(patch: Patch) -> Iterator[_Loss]:
-    """One sum in a narrow type, or one approximate reciprocal."""
-    comparison = patch.evidence.comparison
-    editor = editor_of(comparison.oracle, comparison.name)
-    edits = list(proposed(editor, by_size_alone))
-    if len(edits) * work_of(editor.trace.steps) > LEAST_BUDGET:
-        return
-    is_alone = len({edit.place and edit.place.line for edit in edits}) == 1
-    for edit in edits:
-        if outputs := editor.outputs(edit):
-            values = patch.of(patch.evidence.matrix(widen(outputs[comparison.name])))
-            yield _Loss(edit.message, values, place=edit.place, is_only_place=is_alone)
-
-
 def _is_like_noise(patch: Patch, usable: Array) -> bool:
-    """Rounding errors are small beside the values, and do not scale them all one way."""
     error = (patch.actual - patch.expected)[usable]
     expected = patch.expected[usable]
-    along = abs(float(error @ expected)) / max(float(np.linalg.norm(error) * np.linalg.norm(expected)), 1e-300)
-    return rms(error) < _MOST_NOISE * rms(expected) and along < _MOST_DRIFT
+    norms = float(np.linalg.norm(error) * np.linalg.norm(expected))
+    cosine = abs(float(error @ expected)) / max(norms, _LEAST_NORM)
+    return rms(error) < _MOST_NOISE * rms(expected) and cosine < _MOST_DRIFT
 
 
-def _generic_losses(patch: Patch) -> Iterator[_Loss]:
-    comparison = patch.evidence.comparison
-    oracle = patch.evidence.comparison.oracle
-    if oracle.function is not None:
-        yield from _losses_in_steps(patch)
-    for dtype in _NARROW:
-        yield _Loss(f"a {dtype.name} intermediate", round_to(patch.expected, dtype), reach=2)
-        twice = round_to(patch.expected * np.sqrt(2), dtype) / np.sqrt(2)
-        yield _Loss(f"a {dtype.name} intermediate", twice, reach=2)
-        if comparison.dtype.mantissa > dtype.mantissa and _is_on_grid(patch.actual, dtype):
-            yield _Loss(f"a {dtype.name} accumulator", round_to(patch.expected, dtype), reach=64)
-        floats = {name: x for name, x in oracle.inputs.items() if dtype_of(x).mantissa > dtype.mantissa}
-        if floats and oracle.function is not None:
-            narrowed = {name: round_to(widen(x), dtype) for name, x in floats.items()}
-            try:
-                result = oracle.evaluate(narrowed)[comparison.name]
-            except AscendError:
-                continue
-            if result.size == comparison.actual.size:
-                yield _Loss(f"inputs rounded to {dtype.name}", patch.of(patch.evidence.matrix(widen(result))))
-
-
-def _is_on_grid(values: Array, dtype: DType) -> bool:
-    finite = values[np.isfinite(values)]
-    return bool(finite.size and np.mean(round_to(finite, dtype) == finite) > 0.9)
-
-
-def _has_structure(patch: Patch, error: Array) -> bool:
-    """Rounding errors are noise. Junk terms have low rank, and a wrong formula is smooth in the value."""
-    if patch.evidence.terms is not None:
-        if min(error.shape) < 12:
-            return False
-        energy = np.square(np.linalg.svd(error / (np.abs(error).max() or 1), compute_uv=False))
-        # A same-sign sum that stalls errs alike everywhere, so the first component does not count.
-        return bool(energy[len(energy) * 2 // 3 :].sum() < 0.002 * energy[1:].sum())
-    ordered = np.sign(error[patch.wrong][np.argsort(patch.expected[patch.wrong])])
-    return ordered.size >= 32 and float(np.mean(ordered[1:] * ordered[:-1])) > 0.7
-
-
-def _has_few_bits(patch: Patch, terms: Terms, dtype: DType) -> bool:
-    """Whether the result, with or without its bias, is made of `dtype`'s values. A sum of a few has some more bits."""
-    found, shrinkage = terms.deactivate(patch.actual)
-    plain = (shrinkage == 1) & patch.finite
-    spare = 3 if patch.evidence.comparison.dtype.mantissa > dtype.mantissa + 8 else 0
-    grid = replace(dtype, mantissa=dtype.mantissa + spare)
-    step = ulp(found, patch.evidence.comparison.dtype)
-    candidates = ((found, 0), (found - terms.bias_at(patch.rows, patch.columns), step / 2))
-    shares = (np.mean((np.abs(round_to(x, grid) - x) <= room)[plain]) for x, room in candidates)
-    return not plain.any() or bool(max(shares) > (0.5 if spare else 0.9))
-
-
-def _truncated_terms(patch: Patch, terms: Terms) -> bool:
-    """Whether a batch sum's errors follow those that truncating each term would make."""
-    assert terms.batches is not None
-    batches = terms.batches
-    limit = patch.evidence.slack(patch.rows, patch.columns)
-    error = ((patch.actual - patch.expected) / limit)[patch.finite]
-    # The patch is a sample, and would miss a few gross errors that have a cause of their own.
-    if (patch.evidence.comparison.error > 4 * batches.sums[1]).any():
+def _has_low_rank(error: Array) -> bool:
+    if min(error.shape) < _LEAST_SIDE_FOR_RANK:
         return False
-    slope, doubt = follows(
-        error, (truncation_loss(batches, batches.terms(patch.rows, patch.columns)) / limit)[patch.finite]
-    )
-    return max(0.6, 4 * doubt) < slope < 2.5
+    largest = np.abs(error).max() or 1
+    energy = np.square(np.linalg.svd(error / largest, compute_uv=False))
+    last_third = energy[len(energy) * 2 // 3 :]
+    # A same-sign sum that stalls errs alike everywhere, so the first component does not count.
+    return bool(last_third.sum() < _LOW_RANK_ENERGY * energy[1:].sum())
+
+
+def _is_smooth(error: Array, expected: Array) -> bool:
+    signs = np.sign(error[np.argsort(expected)])
+    return signs.size >= _LEAST_SIGNS and float(np.mean(signs[1:] * signs[:-1])) > _SMOOTH_AGREEMENT
+
+
+def _has_few_bits(patch: Patch, terms: Terms, narrow: DType) -> bool:
+    """Whether the result, with or without its bias, is made of `narrow`'s values."""
+    linear, shrinkage = terms.deactivate(patch.actual)
+    unshrunk = (shrinkage == 1) & patch.finite
+    if not unshrunk.any():
+        return True
+    dtype = patch.evidence.comparison.dtype
+    grid = narrow
+    least_share = SOLID_SHARE
+    if dtype.mantissa > narrow.mantissa + _ROOM_FOR_SPARE_BITS:
+        grid = replace(narrow, mantissa=narrow.mantissa + _SPARE_BITS)
+        least_share = _LEAST_SHARE_WITH_SPARE_BITS
+
+    def is_on_grid(values: Array, margin: Array | float) -> bool:
+        is_near = np.abs(round_to(values, grid) - values) <= margin
+        return bool(np.mean(is_near[unshrunk]) > least_share)
+
+    unbiased = linear - terms.bias_at(patch.rows, patch.columns)
+    return is_on_grid(linear, 0) or is_on_grid(unbiased, ulp(linear, dtype) / 2)
+
+
+def _has_truncated_terms(patch: Patch, batches: Batches) -> bool:
+    """Whether a batch sum's errors follow those that truncating each term would make."""
+    _, bound, _ = batches.sums
+    # The patch is a sample, and would miss a few gross errors that have a cause of their own.
+    if (patch.evidence.comparison.error > _GROSS_ERROR * bound).any():
+        return False
+    error = (patch.actual - patch.expected) / patch.slack
+    loss = truncation_loss(batches, batches.terms(patch.rows, patch.columns)) / patch.slack
+    slope, standard_error = follows(error[patch.finite], loss[patch.finite])
+    return max(_LEAST_SLOPE, _STANDARD_ERRORS * standard_error) < slope < _MOST_SLOPE
+
+
+@dataclass(frozen=True, eq=False)
+class _Errors:
+    """A patch's errors, in units of each element's own limit, so that large elements do not speak for all."""
+
+    patch: Patch
+    limit: Array
+
+    @cached_property
+    def usable(self) -> Array:
+        return np.asarray(self.patch.finite & (self.limit > 0))
+
+    @cached_property
+    def _found(self) -> Array:
+        return self._of(self.patch.actual)
+
+    @cached_property
+    def _tolerance(self) -> Array:
+        evidence = self.patch.evidence
+        return self.patch.of(evidence.matrix(evidence.ruling.tolerance))
+
+    def _of(self, values: Array) -> Array:
+        errors = np.where(self.usable, (values - self.patch.expected) / self.limit, 0)
+        return np.nan_to_num(errors, posinf=0, neginf=0)
+
+    def _typical(self, errors: Array) -> float:
+        return float(np.quantile(np.abs(errors[self.usable]), _TYPICAL_QUANTILE))
+
+    def _wrong_share(self, values: Array) -> float:
+        is_wrong = np.abs(values - self.patch.expected) > self._tolerance
+        return float(np.mean(is_wrong[self.usable])) + _SHARE_FLOOR
+
+    @cached_property
+    def _have_structure(self) -> bool:
+        """Rounding errors are noise. Junk terms have low rank, and a wrong formula is smooth in the value."""
+        patch = self.patch
+        if patch.evidence.terms is None:
+            return _is_smooth(self._found[patch.wrong], patch.expected[patch.wrong])
+        return _has_low_rank(np.nan_to_num(np.where(self.usable, patch.actual - patch.expected, 0)))
+
+    def _could_come_from(self, loss: Loss) -> bool:
+        terms = self.patch.evidence.terms
+        if terms is not None and loss.grid is not None and not _has_few_bits(self.patch, terms, loss.grid):
+            return False
+        return not self._have_structure
+
+    def distance(self, loss: Loss) -> float | None:
+        """How far they are in size from those of the loss, or None if it cannot be their cause."""
+        comparison = self.patch.evidence.comparison
+        stored = widen(comparison.rounded(loss.values))
+        replayed = self._of(stored)
+        adds_error = (stored != widen(comparison.rounded(self.patch.expected)))[self.usable].any()
+        if not adds_error or not self._typical(replayed) or not self._typical(self._found):
+            return None
+        if rms(self._found - replayed) < _REPRODUCED_RESIDUAL * rms(self._found):
+            return _REPRODUCED
+        ratio = self._typical(self._found) / self._typical(replayed)
+        peak_ratio = np.abs(self._found).max() / np.abs(replayed).max()
+        is_sized = 1 / _SIZE_MARGIN < ratio < _SIZE_MARGIN * loss.reach and peak_ratio < _PEAK_MARGIN * loss.reach
+        # In a narrow output its own rounding sets the typical error, and only the share of wrong elements differs.
+        most_wrong = _SIZE_MARGIN * loss.reach**2 * self._wrong_share(stored)
+        if is_sized and self._wrong_share(self.patch.actual) < most_wrong and self._could_come_from(loss):
+            return float(abs(np.log(ratio)))
+        return None
+
+
+def _nearest_loss(errors: _Errors) -> Sized | None:
+    fits = [(distance, loss) for loss in losses_on(errors.patch) if (distance := errors.distance(loss)) is not None]
+    if not fits:
+        return None
+    distance, best = min(fits, key=lambda fit: fit[0])
+    place = best.place if distance == _REPRODUCED or best.is_only_place else None
+    return Sized(FindingKind.PRECISION, f"the errors are as large as {best.cause} would give", place)
 
 
 def by_size(evidence: Evidence, box: Box) -> Sized | None:
     """The loss of precision that gives errors as large as those in `box`."""
-    comparison = evidence.comparison
     terms = evidence.terms
-    if not comparison.dtype.is_float or evidence.ruling.band is None or box.area < 8:
+    band = evidence.ruling.band
+    if not evidence.comparison.dtype.is_float or band is None or box.area < _LEAST_AREA:
         return None
     patch = _sample(evidence, box)
     if terms is not None and terms.batches is not None:
-        is_truncated = _truncated_terms(patch, terms)
-        return (
-            Sized("truncated", "the errors follow those of rounding each batch toward zero") if is_truncated else None
-        )
-    # In units of each element's own scale, so that large elements do not speak for all.
-    limit = patch.of(evidence.matrix(evidence.ruling.band.limit))
-    usable = patch.finite & (limit > 0)
-    if not (usable & patch.wrong).any() or (terms is None and not _is_like_noise(patch, usable)):
+        if not _has_truncated_terms(patch, terms.batches):
+            return None
+        return Sized(FindingKind.TRUNCATED, "the errors follow those of rounding each batch toward zero")
+    errors = _Errors(patch, patch.of(evidence.matrix(band.limit)))
+    if not (errors.usable & patch.wrong).any():
         return None
-
-    def errors(values: Array) -> Array:
-        return np.nan_to_num(np.where(usable, (values - patch.expected) / limit, 0), posinf=0, neginf=0)
-
-    def typical(error: Array) -> float:
-        return float(np.quantile(np.abs(error[usable]), 0.75))
-
-    def wrong_share(values: Array) -> float:
-        return float(np.mean((np.abs(values - patch.expected) > tolerance)[usable])) + 0.03
-
-    found = errors(patch.actual)
-    fits = []
-    tolerance = patch.of(evidence.matrix(evidence.ruling.tolerance))
-    for loss in _generic_losses(patch) if terms is None else _matmul_losses(patch, terms):
-        stored = widen(comparison.rounded(loss.values))
-        replayed = errors(stored)
-        adds_error = (stored != widen(comparison.rounded(patch.expected)))[usable].any()
-        if not adds_error or not typical(replayed) or not typical(found):
-            continue
-        if rms(found - replayed) < 0.2 * rms(found):
-            fits.append((-1.0, loss))
-            continue
-        ratio = typical(found) / typical(replayed)
-        peak = np.abs(found).max() / np.abs(replayed).max()
-        is_sized = 1 / _SIZE_MARGIN < ratio < _SIZE_MARGIN * loss.reach and peak < _PEAK_MARGIN * loss.reach
-        # In a narrow output its own rounding sets the typical error, and only the share of wrong elements differs.
-        is_sized &= wrong_share(patch.actual) < _SIZE_MARGIN * loss.reach**2 * wrong_share(stored)
-        is_possible = terms is None or loss.grid is None or _has_few_bits(patch, terms, loss.grid)
-        error = (patch.actual - patch.expected) * usable if terms else found
-        if is_sized and is_possible and not _has_structure(patch, np.nan_to_num(error)):
-            fits.append((abs(np.log(ratio)), loss))
-    if not fits:
+    if terms is None and not _is_like_noise(patch, errors.usable):
         return None
-    distance, best = min(fits, key=lambda fit: fit[0])
-    return Sized(
-        "precision",
-        f"the errors are as large as {best.cause} would give",
-        best.place if distance < 0 or best.is_only_place else None,
-    )
+    return _nearest_loss(errors)

@@ -8,12 +8,17 @@ from ..model import Json
 from ..tensors.arrays import ceil_div, chunks, in_chunks
 from ..tensors.dtypes import Array
 from ..verdict.ruling import limit_shares
+from .boxes import SOLID_SHARE
 from .evidence import Evidence
+from .tiles import Tile
 
-_TEXT_CELLS = (6, 64)
-_HEAT_CELLS = (64, 64)
-_DECADES = (-4, 5)
-_BINS = _DECADES[1] - _DECADES[0] + 1
+_TEXT_ROWS = 6
+_TEXT_COLUMNS = 64
+_HEAT_SIDE = 64
+_LOWEST_DECADE = -4
+_HIGHEST_DECADE = 5
+"""Ten decades in all, so that each is one digit."""
+_BINS = _HIGHEST_DECADE - _LOWEST_DECADE + 1
 
 
 def _cell(size: int, most: int) -> int:
@@ -26,28 +31,37 @@ def _pooled(matrix: Array, combine: np.ufunc, height: int, width: int, dtype: ty
     return np.asarray(combine.reduceat(np.array(bands), np.arange(0, matrix.shape[1], width), axis=1))
 
 
+def _cell_lengths(size: int, cell: int) -> Array:
+    """The last may be short."""
+    return np.diff([*range(0, size, cell), size])
+
+
+def _decade_digits(shares: Array) -> Array:
+    decades = np.clip(np.ceil(np.log10(shares)), _LOWEST_DECADE, _HIGHEST_DECADE)
+    return np.asarray(decades.astype(np.int64) - _LOWEST_DECADE)
+
+
 def text_map(wrong: Array) -> list[str]:
-    height, width = map(_cell, wrong.shape, _TEXT_CELLS)
+    rows, columns = wrong.shape
+    height = _cell(rows, _TEXT_ROWS)
+    width = _cell(columns, _TEXT_COLUMNS)
     counts = _pooled(wrong, np.add, height, width, np.int64)
-    sizes = np.outer(*(np.diff([*range(0, n, step), n]) for n, step in zip(wrong.shape, (height, width), strict=True)))
-    marks = np.where(counts == 0, ".", np.where(counts >= 0.9 * sizes, "#", "+"))
+    sizes = np.outer(_cell_lengths(rows, height), _cell_lengths(columns, width))
+    marks = np.select([counts == 0, counts >= SOLID_SHARE * sizes], [".", "#"], "+")
     legend = f"map, {height}x{width} to a character ('.' right, '+' some wrong, '#' all wrong):"
     return [legend, *(f"{row * height:>7} {''.join(line)}" for row, line in enumerate(marks))]
 
 
-def heat_map(evidence: Evidence, tile: tuple[int, int] | None) -> Json:
+def heat_map(evidence: Evidence, tile: Tile | None) -> Json:
     """Each cell's worst share of the limit, as a digit: 0 is at most 10**-4, 5 just past 1, and 9 over 10**4."""
     shares = evidence.matrix(in_chunks(limit_shares, evidence.ruling.error, evidence.ruling.tolerance))
-
-    def decade(values: Array) -> Array:
-        return np.clip(np.ceil(np.log10(values)), *_DECADES).astype(np.int64) - _DECADES[0]
-
-    cell = [_cell(size, most) for size, most in zip(shares.shape, _HEAT_CELLS, strict=True)]
-    worst = decade(_pooled(shares, np.maximum, cell[0], cell[1], np.float64))
-    counts = [np.bincount(decade(piece), minlength=_BINS) for (piece,) in chunks(shares)]
+    height = _cell(shares.shape[0], _HEAT_SIDE)
+    width = _cell(shares.shape[1], _HEAT_SIDE)
+    worst = _decade_digits(_pooled(shares, np.maximum, height, width, np.float64))
+    counts = [np.bincount(_decade_digits(piece), minlength=_BINS) for (piece,) in chunks(shares)]
     return {
         "size": list(shares.shape),
-        "cell": cell,
+        "cell": [height, width],
         "rows": ["".join(map(str, row)) for row in worst.tolist()],
         "histogram": np.sum(counts, axis=0).tolist(),
         "tile": list(tile) if tile else None,

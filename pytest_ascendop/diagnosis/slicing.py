@@ -12,9 +12,15 @@ from ..tensors.dtypes import Array
 from ..tensors.rounding import widen
 from ..trace.editing import work_of
 from ..verdict.oracle import Choices, Oracle
+from .boxes import other_axes
 
-SMALL_WORK = 1 << 20
+_SMALL_WORK = 1 << 20
+"""In element steps: what one replay of a slice should cost."""
 _LEAST_ROWS = 4
+"""So that a mistake between neighbouring rows can still show."""
+_RTOL = 1e-7
+_ATOL = 1e-12
+"""With `_RTOL`: a slice may be summed in another order than the whole, so their float64 values differ slightly."""
 
 
 def _groups(inputs: Mapping[str, Array], axis: int, size: int) -> Iterator[dict[str, int]]:
@@ -22,8 +28,12 @@ def _groups(inputs: Mapping[str, Array], axis: int, size: int) -> Iterator[dict[
     aligned = {name: axis for name, x in inputs.items() if x.ndim > axis and x.shape[axis] == size}
     anywhere = {name: x.shape.index(size) for name, x in inputs.items() if size in x.shape}
     matrices = {name: at for name, at in aligned.items() if inputs[name].ndim > 1}
-    guesses = (aligned, matrices, dict(list(aligned.items())[:1]), anywhere)
-    yield from (guess for number, guess in enumerate(guesses) if guess and guess not in guesses[:number])
+    first_only = dict(list(aligned.items())[:1])
+    tried = []
+    for guess in (aligned, matrices, first_only, anywhere):
+        if guess and guess not in tried:
+            tried.append(guess)
+            yield guess
 
 
 def _along(axis: int, window: slice) -> tuple[slice, ...]:
@@ -41,7 +51,7 @@ def _cut(oracle: Oracle, name: str, axis: int, window: slice) -> Oracle | None:
             found = widen(part.expected[name])
         except AscendError:
             continue
-        if found.shape == wanted.shape and np.allclose(found, wanted, rtol=1e-7, atol=1e-12, equal_nan=True):
+        if found.shape == wanted.shape and np.allclose(found, wanted, rtol=_RTOL, atol=_ATOL, equal_nan=True):
             return part
     return None
 
@@ -49,15 +59,20 @@ def _cut(oracle: Oracle, name: str, axis: int, window: slice) -> Oracle | None:
 def smaller(oracle: Oracle, name: str, wrong: Array) -> tuple[Oracle, tuple[slice, ...]]:
     """An oracle, and the index of its output in the whole one. It is the same oracle if nothing can be cut."""
     index = [slice(None)] * wrong.ndim
-    leading = range(max(wrong.ndim - 1, 1) if oracle.expected[name].ndim else 0)
-    for axis in leading:
+    if not oracle.expected[name].ndim:
+        return oracle, tuple(index)
+    # The last axis stays whole, unless it is the only one.
+    axes = range(max(wrong.ndim - 1, 1))
+    for axis in axes:
         size = wrong.shape[axis]
-        keep = max(size * SMALL_WORK // max(work_of(oracle.trace.steps), 1), _LEAST_ROWS if axis == leading[-1] else 1)
+        affordable = size * _SMALL_WORK // max(work_of(oracle.trace.steps), 1)
+        keep = max(affordable, _LEAST_ROWS if axis == axes[-1] else 1)
         if keep > size / 2:
             continue
-        counts = wrong[tuple(index)].sum(axis=tuple(other for other in range(wrong.ndim) if other != axis))
+        counts = wrong[tuple(index)].sum(axis=other_axes(axis, wrong.ndim))
         start = min(int(counts.argmax()), size - keep)
-        if part := _cut(oracle, name, axis, slice(start, start + keep)):
+        window = slice(start, start + keep)
+        if part := _cut(oracle, name, axis, window):
             oracle = part
-            index[axis] = slice(start, start + keep)
+            index[axis] = window
     return oracle, tuple(index)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,18 +12,7 @@ from ..tensors.rounding import widen
 from ..verdict.batch_sum import Batches
 from ..verdict.matmul_form import MatmulForm
 from ..verdict.matmul_limit import before_activation
-
-
-def as_slice(indices: Array) -> Any:
-    """Sorted indices as a slice where they are consecutive, since a slice copies nothing."""
-    return slice(indices[0], indices[-1] + 1) if indices[-1] - indices[0] + 1 == len(indices) else indices
-
-
-def take(matrix: Array, rows: Array, columns: Array) -> Array:
-    down = as_slice(rows)
-    across = as_slice(columns)
-    block: Array = matrix[down, across] if slice in (type(down), type(across)) else matrix[np.ix_(rows, columns)]
-    return block
+from .blocks import as_slice, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +27,12 @@ class Terms:
 
     @property
     def depth(self) -> int:
+        """K."""
         return int(self.a.shape[-1])
+
+    @property
+    def batch_count(self) -> int:
+        return len(self.a)
 
     @property
     def slope(self) -> float | None:
@@ -56,6 +49,11 @@ class Terms:
             return self.expected
         return before_activation(self.structure, self.expected).reshape(self.expected.shape)
 
+    @cached_property
+    def unbiased(self) -> Array:
+        """The right value before the bias."""
+        return self.linear if self.bias is None else self.linear - self.bias
+
     def bias_at(self, rows: Array, columns: Array) -> Array:
         return np.zeros((1, 1)) if self.bias is None else take(self.bias, rows, columns)
 
@@ -63,13 +61,20 @@ class Terms:
         slope = self.slope
         return linear if slope is None else np.where(linear < 0, linear * slope, linear)
 
+    def finish(self, products: Array, rows: Array, columns: Array) -> Array:
+        """The output of a block, from its summed products."""
+        return self.activate(products + self.bias_at(rows, columns))
+
     def deactivate(self, values: Array) -> tuple[Array, Array]:
         """What the activation was given, and how much it shrank each error. That is 0 where ReLU hid it."""
         slope = self.slope
         if slope is None:
             return values, np.ones(values.shape)
-        if slope <= 0:
-            return values, (values > 0) * float(slope == 0)
+        if slope == 0:
+            return values, np.where(values > 0, 1.0, 0.0)
+        if slope < 0:
+            # A positive result may have come from either side, so none can be undone.
+            return values, np.zeros(values.shape)
         return np.where(values < 0, values / slope, values), np.where(values < 0, slope, 1.0)
 
     def scaled(self, products: Array, rows: Array, columns: Array) -> Array:
@@ -89,7 +94,7 @@ class Terms:
     def right(self, columns: Array) -> Array:
         return np.asarray(self.b[..., as_slice(columns)])
 
-    def part(self, rows: Array, columns: Array, k: slice = slice(None), batches: Any = slice(None)) -> Array:
+    def part(self, rows: Array, columns: Array, k: slice = slice(None), batches: slice | Array = slice(None)) -> Array:
         """What a range of K adds to a block, from some of the batches."""
         left = self.left(rows)[..., k]
         right = self.right(columns)[:, k]
