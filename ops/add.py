@@ -29,7 +29,8 @@ def _output(inputs: Specs) -> TensorSpec:
 def _check(x: TensorSpec, y: TensorSpec, z: TensorSpec) -> None:
     if x.dtype != y.dtype or x.dtype not in FLOATS + INTEGERS:
         raise OperatorError(f"x is {x.dtype} and y is {y.dtype}; expected one dtype of {', '.join(FLOATS + INTEGERS)}")
-    if z.dtype not in (accepted := FLOATS if x.dtype in FLOATS else (x.dtype,)):
+    accepted = FLOATS if x.dtype in FLOATS else (x.dtype,)
+    if z.dtype not in accepted:
         raise OperatorError(f"the output's dtype is {z.dtype}; expected {' or '.join(accepted)}")
     if any(spec.format != "ND" or spec.transposed for spec in (x, y, z)):
         raise OperatorError("add takes plain ND tensors only")

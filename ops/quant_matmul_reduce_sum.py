@@ -15,8 +15,13 @@ from pytest_ascendop.text.wording import shape_text
 
 DTYPES = {"x1": "int8", "x2": "int8", "x1_scale": "float32", "x2_scale": "bfloat16", "out": "bfloat16"}
 FAULTS = (
-    *("k_tail_dropped", "stale_buffer", "unstrided_copy", "truncating_cast"),
-    *("nz_as_nd", "output_not_cleared", "clear_overrun"),
+    "k_tail_dropped",
+    "stale_buffer",
+    "unstrided_copy",
+    "truncating_cast",
+    "nz_as_nd",
+    "output_not_cleared",
+    "clear_overrun",
 )
 
 
@@ -45,7 +50,8 @@ def _check_tensors(tensors: Specs) -> None:
         _require(not spec.transposed, f"{name} cannot be transposed")
     for name in ("x1", "x2"):
         _require(len(tensors[name].shape) == 3, f"{name} is {shape_text(tensors[name].shape)}; expected 3 axes")
-    (batches, m, k), n = tensors["x1"].shape, tensors["x2"].shape[2]
+    batches, m, k = tensors["x1"].shape
+    n = tensors["x2"].shape[2]
     for name, shape in {"x2": (batches, k, n), "x2_scale": (n,), "x1_scale": (batches, m), "out": (m, n)}.items():
         found = tensors[name].shape
         _require(found == shape, f"{name} is {shape_text(found)}; expected {shape_text(shape)}")
@@ -92,11 +98,14 @@ def quant_matmul_reduce_sum(
     # The kernel deals tiles to cores itself, so the Matmul sees the whole output as one block.
     matmul = Matmul(device, "x1", "x2", fixed={"usedCoreNum": 1, "singleCoreM": shape[0], "singleCoreN": shape[1]})
     device.clear_output()
-    for tile in batched_tiles(list(matmul.tiles()), len(x1), cores, None if deterministic else launch.seed):
-        at = tile.source
-        first_row = tile.source.batch * shape[0] + tile.source.row
+    race_seed = None if deterministic else launch.seed
+    for tile in batched_tiles(list(matmul.tiles()), len(x1), cores, race_seed):
+        block = tile.source
+        first_row = block.batch * shape[0] + block.row
+        column_scale = device.load("x2_scale", block.core, slice(block.column, block.column + block.columns))
+        row_scale = device.load("x1_scale", block.core, slice(first_row, first_row + block.rows))
         term = matmul.compute(tile).astype(np.float32)
-        term *= device.load("x2_scale", at.core, slice(at.column, at.column + at.columns)).astype(np.float32)
-        term *= device.load("x1_scale", at.core, slice(first_row, first_row + at.rows))[:, None]
+        term *= column_scale.astype(np.float32)
+        term *= row_scale[:, None]
         matmul.add_atomically(tile, device.cast(term))
     return device.finish()

@@ -5,19 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from ..tensors.arrays import ceil_to, spans
-from ..tensors.dtypes import DTYPES, FLOAT32, Array, DType
-from ..tensors.layouts import padded_to
+from ..tensors.dtypes import DTYPES, EXACT_INT8_TERMS, FLOAT32, Array, DType
+from ..tensors.layouts import FRACTAL, padded_to
 
 GROUP = 16
-_EXACT_INT8_TERMS = 1024
+"""How many products the Cube adds before it rounds."""
 
 
 def _integer_mmad(a: Array, b: Array, start: Array) -> Array:
-    # Up to 1,024 int8 products sum exactly in float32, which BLAS multiplies far faster than integers.
-    if a.shape[1] <= _EXACT_INT8_TERMS and not start.any():
+    # BLAS multiplies float32 far faster than integers.
+    if a.shape[1] <= EXACT_INT8_TERMS and not start.any():
         return (a @ b).astype(np.int32)
     total = np.zeros((a.shape[0], b.shape[1])) + start
-    for k in spans(a.shape[1], _EXACT_INT8_TERMS):
+    for k in spans(a.shape[1], EXACT_INT8_TERMS):
         total += a[:, k] @ b[k]
     return np.clip(total, DTYPES["int32"].min, DTYPES["int32"].max).astype(np.int32)
 
@@ -30,10 +30,11 @@ def mmad(a: Array, b: Array, start: Array, accumulator: DType = FLOAT32) -> Arra
     """
     if a.dtype == np.float32:
         return _integer_mmad(a, b, start)
-    (rows, depth), columns = a.shape, b.shape[1]
+    rows, depth = a.shape
+    columns = b.shape[1]
     # Whole fractals keep BLAS on one code path, so that an element's bits do not depend on its tile.
-    a = padded_to(a, (ceil_to(rows, GROUP), depth))
-    b = padded_to(b, (depth, ceil_to(columns, GROUP)))
+    a = padded_to(a, (ceil_to(rows, FRACTAL), depth))
+    b = padded_to(b, (depth, ceil_to(columns, FRACTAL)))
     total = np.zeros((a.shape[0], b.shape[1]), accumulator.numpy)
     total[:rows, :columns] = start
     group = np.empty(total.shape)

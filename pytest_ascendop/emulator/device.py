@@ -9,19 +9,27 @@ import numpy as np
 
 from ..model import Launch, OperatorError, Overflow, Shape, TensorSpec
 from ..tensors.arrays import ceil_div, ceil_to, spans
-from ..tensors.dtypes import Array, dtype_named, dtype_of
+from ..tensors.dtypes import FLOAT32, Array, dtype_named, dtype_of
 from ..tensors.files import stored_bytes
 from ..tensors.layouts import BLOCK_BYTES
-from ..tensors.rounding import MODES, cast
+from ..tensors.rounding import RoundMode, cast
 from ..text.wording import shape_text
 from .faults import parse_fault
-from .memory import GlobalMemory
-from .socs import soc_named
+from .memory import Access, GlobalMemory
+from .socs import Soc, soc_named
 from .template import parse_template
 
-_ROUNDING_MODES = ("RINT", "FLOOR", "CEIL", "ROUND", "TRUNC")
 _UB_TILES = 6
 """Two inputs and an output, each double-buffered, share the Unified Buffer."""
+
+
+def _cast_modes(soc: Soc, target: str) -> tuple[RoundMode, ...]:
+    """The modes in which the Vector unit can Cast float32 to `target`, from the vendor's documents."""
+    if target == "bfloat16":
+        return (RoundMode.RINT, RoundMode.FLOOR, RoundMode.CEIL, RoundMode.ROUND, RoundMode.TRUNC)
+    if target == "float16" and soc.family in ("310P", "910A"):
+        return (RoundMode.NONE, RoundMode.RINT, RoundMode.ODD)
+    return tuple(RoundMode)
 
 
 def only_output(launch: Launch) -> TensorSpec:
@@ -55,41 +63,42 @@ class Device:
     def vector_tiles(self, size: int) -> Iterator[tuple[int, slice]]:
         """(core, elements) for an element-wise pass: whole 32-byte blocks to each core, in UB-sized tiles."""
         cores = self.launch.tiling.get("usedCoreNum", self.soc.vector_cores or self.soc.cube_cores)
-        if not 1 <= cores <= (most := max(self.soc.vector_cores, self.soc.cube_cores)):
+        most = max(self.soc.vector_cores, self.soc.cube_cores)
+        if not 1 <= cores <= most:
             raise OperatorError(f"usedCoreNum is {cores}; {self.soc} has 1 to {most}")
         block = BLOCK_BYTES // dtype_named(self.result.dtype).itemsize
         share = ceil_to(ceil_div(max(size, 1), cores), block)
+        tile_size = self.soc.ub // _UB_TILES // FLOAT32.itemsize
         for core, start in enumerate(range(0, size, share)):
-            for tile in spans(self.steps.extent(start, share, size), self.soc.ub // _UB_TILES // 4):
+            for tile in spans(self.steps.extent(start, share, size), tile_size):
                 yield core, slice(start + tile.start, start + tile.stop)
 
     def load(self, name: str, core: int, elements: slice) -> Array:
         count = elements.stop - elements.start
-        return self.memory.window(self.inputs[name], core, "reads", elements.start, (count,), (1,))
+        return self.memory.window(self.inputs[name], core, Access.READ, elements.start, (count,), (1,))
 
     def store(self, core: int, elements: slice, values: Array) -> None:
-        self.memory.window(self.result, core, "writes", elements.start, values.shape, (1,))[...] = values
+        self.memory.window(self.result, core, Access.WRITE, elements.start, values.shape, (1,))[...] = values
 
     def clear_output(self) -> None:
         count = self.steps.cleared_bytes(stored_bytes(self.result))
-        self.memory.window(replace(self.result, dtype="uint8"), 0, "writes", 0, (count,), (1,))[...] = 0
+        self.memory.window(replace(self.result, dtype="uint8"), 0, Access.WRITE, 0, (count,), (1,))[...] = 0
 
-    def _convert(self, values: Array, mode: str) -> Array:
+    def _convert(self, values: Array, mode: RoundMode) -> Array:
         saturate = self.soc.overflow is Overflow.SATURATE
         return cast(values, dtype_named(self.result.dtype), self.steps.round_mode(mode), saturate=saturate)
 
     def fixpipe(self, accumulator: Array) -> Array:
         """The Cube's own way out, which always rounds to nearest."""
-        return self._convert(accumulator, "RINT")
+        return self._convert(accumulator, RoundMode.RINT)
 
     def cast(self, values: Array) -> Array:
         """The Vector unit's Cast to the output type, in the template's round mode."""
         mode = self.template.round_mode
         target = self.result.dtype
-        is_old = self.soc.family in ("310P", "910A")
-        accepted = {"float16": ("NONE", "RINT", "ODD") if is_old else tuple(MODES), "bfloat16": _ROUNDING_MODES}
-        if dtype_of(values).is_float and mode not in accepted.get(target, MODES):
-            modes = ", ".join(f"CAST_{name}" for name in accepted[target])
+        accepted = _cast_modes(self.soc, target)
+        if dtype_of(values).is_float and mode not in accepted:
+            modes = ", ".join(f"CAST_{name}" for name in accepted)
             raise OperatorError(f"{self.soc} cannot Cast float32 to {target} with CAST_{mode}. Accepted: {modes}")
         return self._convert(values, mode)
 

@@ -13,6 +13,7 @@ from ..model import AscendError, TensorSpec
 from ..tensors.arrays import spans
 from ..tensors.dtypes import FLOAT16, Array
 from ..tensors.layouts import BLOCK_BYTES
+from ..tensors.rounding import RoundMode
 from ..text.wording import brief, suggestion
 from .cube import mmad
 from .memory import Block
@@ -92,7 +93,7 @@ def half_accumulator() -> Steps:
 
 def truncating_cast() -> Steps:
     """The cast to the output type rounds toward zero."""
-    return Steps(round_mode=lambda requested: "TRUNC")
+    return Steps(round_mode=lambda requested: RoundMode.TRUNC)
 
 
 def _as_nd(mistaken: str) -> Callable[[TensorSpec], TensorSpec]:
@@ -119,28 +120,24 @@ def clear_overrun() -> Steps:
     return Steps(cleared_bytes=lambda size: max(size, BLOCK_BYTES))
 
 
-FAULTS: dict[str, Callable[..., Steps]] = {
-    fault.__name__: fault
-    for fault in list[Callable[..., Steps]](
-        (
-            output_offset,
-            no_set_tail,
-            undeclared_transpose,
-            wrong_alpha,
-            k_tail_dropped,
-            stale_buffer,
-            unstrided_copy,
-            bias_dropped,
-            bias_per_slice,
-            half_accumulator,
-            truncating_cast,
-            nz_as_nd,
-            nd_align_pitch,
-            output_not_cleared,
-            clear_overrun,
-        )
-    )
-}
+_FAULT_FUNCTIONS: tuple[Callable[..., Steps], ...] = (
+    output_offset,
+    no_set_tail,
+    undeclared_transpose,
+    wrong_alpha,
+    k_tail_dropped,
+    stale_buffer,
+    unstrided_copy,
+    bias_dropped,
+    bias_per_slice,
+    half_accumulator,
+    truncating_cast,
+    nz_as_nd,
+    nd_align_pitch,
+    output_not_cleared,
+    clear_overrun,
+)
+FAULTS = {fault.__name__: fault for fault in _FAULT_FUNCTIONS}
 
 MATMUL_FAULTS = tuple(name for name in FAULTS if name not in ("wrong_alpha", "output_not_cleared", "clear_overrun"))
 """Those that any kernel built on the Matmul API can have."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import product
 
 import numpy as np
 
 from ..model import DebugAssertion, OperatorError, TensorSpec
 from ..tensors.arrays import ceil_div, spans
-from ..tensors.dtypes import HF32, Array, dtype_named
+from ..tensors.dtypes import FLOAT32, FLOAT64, HF32, Array, dtype_named
 from ..tensors.rounding import round_to, widen
 from ..text.wording import shape_text
 from .device import Device
@@ -19,7 +18,7 @@ from .memory import Block, Matrix
 from .operator import Specs
 from .planner import complete, illegal
 from .socs import Soc
-from .tiling import Operand, Setup, Tiling, api_violations, parse_tiling, violations
+from .tiling import M_FIRST, Operand, Setup, Tiling, api_violations, parse_tiling, violations
 
 _PANEL_CACHE_BYTES = 64 << 20
 
@@ -43,13 +42,18 @@ def check_types(soc: Soc, inputs: Specs, output: TensorSpec) -> None:
     b = inputs["b"].dtype
     bias = inputs["bias"].dtype if "bias" in inputs else matmul_output(inputs).dtype
     if a != b or output.dtype not in soc.matmuls.get((a, bias), ()):
-        rows = {key: c for key, c in soc.matmuls.items() if key[0] == a} or soc.matmuls
-        accepted = "; ".join(f"{ab} with {c} bias to {' or '.join(out)}" for (ab, c), out in rows.items())
-        found = f"a {a}, b {b}, {f'bias {bias}, ' * ('bias' in inputs)}output {output.dtype}"
+        nearest = {(operands, start): results for (operands, start), results in soc.matmuls.items() if operands == a}
+        accepted = "; ".join(
+            f"{operands} with {start} bias to {' or '.join(results)}"
+            for (operands, start), results in (nearest or soc.matmuls).items()
+        )
+        given_bias = f"bias {bias}, " if "bias" in inputs else ""
+        found = f"a {a}, b {b}, {given_bias}output {output.dtype}"
         raise OperatorError(f"{soc} does not support a matmul with {found}. Accepted: {accepted}")
     for spec in inputs.values():
         if spec.format == "ND_ALIGN" or (spec.name == "bias" and (spec.format == "NZ" or spec.transposed)):
-            raise OperatorError(f"{spec.name} cannot be stored as {spec.format}{', transposed' * spec.transposed}")
+            layout = f"{spec.format}, transposed" if spec.transposed else spec.format
+            raise OperatorError(f"{spec.name} cannot be stored as {layout}")
 
 
 def plan(device_setup: Setup, a: TensorSpec, b: TensorSpec, has_bias: bool, given: Tiling) -> tuple[Tiling, Setup]:
@@ -118,14 +122,15 @@ class Matmul:
 
     def _cached(self, load: Callable[[int, int, int], Array], base: str) -> Callable[[int, int, int], Array]:
         """Tiles in a row or a column share an operand, and converting it costs as much as multiplying it."""
-        size = self.tiling[base] * self.tiling["singleCoreK"] * (8 if self._is_float else 4)
+        held_as = FLOAT64 if self._is_float else FLOAT32
+        size = self.tiling[base] * self.tiling["singleCoreK"] * held_as.itemsize
         return lru_cache(max(1, _PANEL_CACHE_BYTES // size))(load)
 
     def _for_cube(self, pieces: list[Array], axis: int) -> Array:
         values = np.concatenate(pieces, axis=axis)
         if not self._is_float:
             return values.astype(np.float32)
-        mode = "ROUND" if self._device.template.trans_mode else "RINT"
+        mode = self._device.template.hf32_round_mode
         return round_to(widen(values), HF32, mode) if self._hf32 else widen(values)
 
     def _load_a(self, batch: int, row: int, rows: int) -> Array:
@@ -143,22 +148,28 @@ class Matmul:
         return self._for_cube(pieces or [np.empty((0, columns))], axis=0)
 
     def _core_block(self, core: int) -> Block:
-        t = self.tiling
-        across, down = divmod(core, ceil_div(t["M"], t["singleCoreM"]))
-        row = down * t["singleCoreM"]
-        column = across * t["singleCoreN"]
-        rows = self._steps.extent(row, t["singleCoreM"], t["M"])
-        return Block(core, row, column, rows, self._steps.extent(column, t["singleCoreN"], t["N"]))
+        tiling = self.tiling
+        across, down = divmod(core, ceil_div(tiling["M"], tiling["singleCoreM"]))
+        row = down * tiling["singleCoreM"]
+        column = across * tiling["singleCoreN"]
+        rows = self._steps.extent(row, tiling["singleCoreM"], tiling["M"])
+        columns = self._steps.extent(column, tiling["singleCoreN"], tiling["N"])
+        return Block(core, row, column, rows, columns)
+
+    def _base_tiles(self, block: Block) -> list[tuple[slice, slice]]:
+        """The rows and columns of each, within a core's block."""
+        down = list(spans(block.rows, self.tiling["baseM"]))
+        across = list(spans(block.columns, self.tiling["baseN"]))
+        if self.tiling["iterateOrder"] == M_FIRST:
+            return [(rows, columns) for columns in across for rows in down]
+        return [(rows, columns) for rows in down for columns in across]
 
     def tiles(self) -> Iterator[Tile]:
         """Every core's base tiles, in `iterateOrder`."""
         for core in range(self.tiling["usedCoreNum"]):
             block = self._core_block(core)
             top, left = self._steps.output_origin(block, self.tiling)
-            down = spans(block.rows, self.tiling["baseM"])
-            across = spans(block.columns, self.tiling["baseN"])
-            m_first = self.tiling["iterateOrder"] == 0
-            for m, n in (pair[::-1] for pair in product(across, down)) if m_first else product(down, across):
+            for m, n in self._base_tiles(block):
                 size = (m.stop - m.start, n.stop - n.start)
                 source = Block(core, block.row + m.start, block.column + n.start, *size)
                 yield Tile(source, Block(core, top + m.start, left + n.start, *size))
@@ -166,12 +177,13 @@ class Matmul:
     def compute(self, tile: Tile) -> Array:
         """The tile's accumulator, in float32 or int32, which starts from the bias."""
         block = tile.source
-        self._core = tile.source.core
+        self._core = block.core
         bias = np.zeros(block.columns)
         if self._bias:
             bias = widen(self._device.load("bias", block.core, slice(block.column, block.column + block.columns)))
         a = self._a_panel(block.batch, block.row, block.rows)
-        return self._steps.accumulate(a, self._b_panel(block.batch, block.column, block.columns), bias, self._slices)
+        b = self._b_panel(block.batch, block.column, block.columns)
+        return self._steps.accumulate(a, b, bias, self._slices)
 
     def store(self, tile: Tile, values: Array) -> None:
         self._c.write(tile.target, values)

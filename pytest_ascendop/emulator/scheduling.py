@@ -18,8 +18,9 @@ def batched_tiles(tiles: Sequence[Tile], batches: int, cores: int, seed: int | N
     decides. With no seed, a tile stays on one core and its batches arrive in order.
     """
     race = stream(seed or 0, "race")
+    batch_stride = 0 if seed is None else len(tiles)
     for number, tile in enumerate(tiles):
-        owners = [(number + (0 if seed is None else batch * len(tiles))) % cores for batch in range(batches)]
+        owners = [(number + batch * batch_stride) % cores for batch in range(batches)]
         queues: dict[int, list[int]] = {}
         for batch in reversed(range(batches)):
             queues.setdefault(owners[batch], []).append(batch)

@@ -10,6 +10,9 @@ from functools import cache
 from ..model import AscendError, Overflow
 from ..text.wording import suggestion
 
+_KIB = 1024
+AIVS_PER_AIC = 2
+
 _FLOATS = ("float32", "float16", "bfloat16")
 
 # (A and B, bias): C. An output that needs a quantisation scale is left out: no operator here takes one.
@@ -40,8 +43,8 @@ class Soc:
     bias_table: int | None
     overflow: Overflow
     matmuls: Mapping[tuple[str, str], tuple[str, ...]] = field(hash=False)
-    l0a: int = 65536
-    l0b: int = 65536
+    l0a: int = 64 * _KIB
+    l0b: int = 64 * _KIB
 
     @property
     def has_bfloat16(self) -> bool:
@@ -55,30 +58,64 @@ class Soc:
 
 def _split(name: str, family: str, cores: int) -> Soc:
     return Soc(
-        f"Ascend{name}", family, cores, 2 * cores, True, 131072, 524288, 196608, 1024, Overflow.IEEE, _A2_MATMULS
+        f"Ascend{name}",
+        family,
+        cube_cores=cores,
+        vector_cores=AIVS_PER_AIC * cores,
+        is_split=True,
+        l0c=128 * _KIB,
+        l1=512 * _KIB,
+        ub=192 * _KIB,
+        bias_table=_KIB,
+        overflow=Overflow.IEEE,
+        matmuls=_A2_MATMULS,
     )
 
 
-def _first_generation(name: str, family: str, cores: int, vector_cores: int) -> Soc:
-    buffers = (262144, 1048576, 262144)
-    return Soc(f"Ascend{name}", family, cores, vector_cores, False, *buffers, None, Overflow.SATURATE, _FIRST_MATMULS)
+def _first_generation(name: str, family: str, *, cores: int, vector_cores: int) -> Soc:
+    return Soc(
+        f"Ascend{name}",
+        family,
+        cube_cores=cores,
+        vector_cores=vector_cores,
+        is_split=False,
+        l0c=256 * _KIB,
+        l1=1024 * _KIB,
+        ub=256 * _KIB,
+        bias_table=None,
+        overflow=Overflow.SATURATE,
+        matmuls=_FIRST_MATMULS,
+    )
+
+
+def _310b(name: str) -> Soc:
+    return Soc(
+        f"Ascend{name}",
+        "310B",
+        cube_cores=1,
+        vector_cores=1,
+        is_split=False,
+        l0c=128 * _KIB,
+        l1=1024 * _KIB,
+        ub=248 * _KIB,
+        bias_table=_KIB,
+        overflow=Overflow.EITHER,
+        matmuls=_310B_MATMULS,
+    )
 
 
 SOCS = {
     soc.name: soc
     for soc in (
-        *(_split(name, "A2", 24) for name in ("910B1", "910B2", "910B2C")),
-        *(_split(name, "A2", 20) for name in ("910B3", "910B4", "910B4-1")),
-        *(_split(f"910_{model}", "A3", 24) for model in (9381, 9382, 9391, 9392)),
-        *(_split(f"910_{model}", "A3", 20) for model in (9362, 9372)),
-        _first_generation("310P1", "310P", 10, 8),
-        _first_generation("310P3", "310P", 8, 7),
-        *(
-            Soc(f"Ascend310B{n}", "310B", 1, 1, False, 131072, 1048576, 253952, 1024, Overflow.EITHER, _310B_MATMULS)
-            for n in (1, 2, 3, 4)
-        ),
-        _first_generation("910A", "910A", 32, 0),
-        _first_generation("910B", "910A", 30, 0),
+        *(_split(name, "A2", cores=24) for name in ("910B1", "910B2", "910B2C")),
+        *(_split(name, "A2", cores=20) for name in ("910B3", "910B4", "910B4-1")),
+        *(_split(f"910_{model}", "A3", cores=24) for model in (9381, 9382, 9391, 9392)),
+        *(_split(f"910_{model}", "A3", cores=20) for model in (9362, 9372)),
+        _first_generation("310P1", "310P", cores=10, vector_cores=8),
+        _first_generation("310P3", "310P", cores=8, vector_cores=7),
+        *(_310b(name) for name in ("310B1", "310B2", "310B3", "310B4")),
+        _first_generation("910A", "910A", cores=32, vector_cores=0),
+        _first_generation("910B", "910A", cores=30, vector_cores=0),
     )
 }
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ..model import TensorSpec
 from ..tensors.arrays import spans
 from ..tensors.dtypes import Array
+from ..tensors.rounding import RoundMode
 from .cube import mmad
 from .memory import Block, Matrix
 from .tiling import Tiling
@@ -53,6 +54,6 @@ class Steps:
     fill_b_buffer: Callable[[Array | None, Array, bool], Array] = _wait_for_copy
     """What the Cube finds in a buffer, given what it held and what is being copied in."""
     accumulate: Callable[[Array, Array, Array, list[slice]], Array] = _bias_first
-    round_mode: Callable[[str], str] = _as_given
+    round_mode: Callable[[RoundMode], RoundMode] = _as_given
     slope: Callable[[float], float] = _as_given
     cleared_bytes: Callable[[int], int] = _as_given

@@ -7,10 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model import AscendError
+from ..tensors.rounding import RoundMode
 from ..text.schemas import validate
 from ..text.wording import suggestion
 
-_NAMES = {"NORM": False, "MDL": True}
+_IS_MDL = {"NORM": False, "MDL": True}
+_TRANS_MODES = {0: RoundMode.RINT, 1: RoundMode.ROUND}
+
+PRELOAD_M = 1
+PRELOAD_N = 2
+"""The values of doMTE2Preload that turn it on."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,8 @@ class Template:
     preload: int = 0
     intrinsics_check: bool | None = None
     """None turns it on where long rows need it."""
-    trans_mode: int = 0
-    round_mode: str = "RINT"
+    hf32_round_mode: RoundMode = RoundMode.RINT
+    round_mode: RoundMode = RoundMode.RINT
 
 
 def parse_template(spec: Any) -> Template:
@@ -34,7 +40,7 @@ def parse_template(spec: Any) -> Template:
     settings: Any = {"name": spec} if isinstance(spec, str) else spec
     validate(dict(settings) if isinstance(settings, Mapping) else settings, "case", "template", ("template",))
     name = settings.get("name", "Norm")
-    is_mdl = _NAMES.get(name.upper().removeprefix("CFG_"))
+    is_mdl = _IS_MDL.get(name.upper().removeprefix("CFG_"))
     if is_mdl is None:
         raise AscendError(f"unknown template {name!r}; {suggestion(name, ['Norm', 'MDL'])}")
     is_mdl = settings.get("doMultiDataLoad", is_mdl)
@@ -48,6 +54,6 @@ def parse_template(spec: Any) -> Template:
         layouts=(settings.get("ALayout", "NORMAL"), settings.get("BLayout", "NORMAL")),
         preload=int(settings.get("doMTE2Preload", 0)),
         intrinsics_check=settings.get("intrinsicsCheck"),
-        trans_mode=int(settings.get("transMode", 0)),
-        round_mode=settings.get("roundMode", "CAST_RINT").removeprefix("CAST_"),
+        hf32_round_mode=_TRANS_MODES[settings.get("transMode", 0)],
+        round_mode=RoundMode(settings.get("roundMode", "CAST_RINT").removeprefix("CAST_")),
     )

@@ -15,6 +15,7 @@ _MAX_LOG_BYTES = 512 << 20
 _STRUCT = struct.Struct(f"<{len(FIELDS)}i")
 _QUANT_BYTES = 240
 _QUANT_OFFSET = 40
+"""A file of that size is taken for a quantised operator's tiling, with a TCubeTiling at this offset."""
 _ENTRY = re.compile(r"MatmulTiling\s*[:：]\s*(\w+)\s*=\s*([^\s\x1b]*)", re.IGNORECASE)
 _PROCESS = re.compile(r"\((\d+),")
 _BY_LOWER_CASE = {name.lower(): name for name in (*FIELDS, *ALIASES)}
@@ -55,12 +56,14 @@ def _from_json(text: str) -> list[dict[str, int]]:
 
 def read_tilings(path: Path) -> list[dict[str, int]]:
     raw = read_bytes(path, _MAX_LOG_BYTES)
-    is_text = path.suffix.lower() in (".json", ".log", ".txt")
+    suffix = path.suffix.lower()
+    is_text = suffix in (".json", ".log", ".txt")
     if not is_text and len(raw) in (_STRUCT.size, _QUANT_BYTES) and b"\0\0" in raw:
         values = _STRUCT.unpack_from(raw, _QUANT_OFFSET if len(raw) == _QUANT_BYTES else 0)
         return [dict(zip(FIELDS, values, strict=True))]
-    if path.suffix.lower() == ".bin":
+    if suffix == ".bin":
         raise AscendError(f"it has {len(raw)} bytes; a TCubeTiling has {_STRUCT.size}")
     text = decode(raw, lenient=True)
-    is_json = path.suffix.lower() == ".json" or (re.match(r"\s*(\[\s*)?\{", text) and not _ENTRY.search(text))
-    return [parse_tiling(tiling) for tiling in (_from_json if is_json else _from_log)(text)]
+    is_json = suffix == ".json" or (re.match(r"\s*(\[\s*)?\{", text) and not _ENTRY.search(text))
+    tilings = _from_json(text) if is_json else _from_log(text)
+    return [parse_tiling(tiling) for tiling in tilings]

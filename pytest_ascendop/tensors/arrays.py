@@ -18,6 +18,10 @@ CHUNK = 1 << 15
 PREFILL_BYTE = 0xFF
 """What an output buffer holds before the emulator writes it: a NaN in every type that has one."""
 
+_GOLDEN_FRACTION = 0.6180339887498949
+"""The fractions of its multiples spread evenly and never repeat."""
+_DIGEST_DIGITS = 16
+
 
 def ceil_div(size: int, step: int) -> int:
     return -(-size // step)
@@ -44,8 +48,10 @@ def in_chunks(function: Callable[..., Array], *arrays: Array) -> Array:
     if flat[0].size <= CHUNK:
         return first.reshape(arrays[0].shape)
     result = np.empty(flat[0].size, first.dtype)
-    for span in spans(result.size, CHUNK):
-        result[span] = function(*(array[span] for array in flat)) if span.start else first
+    result[:CHUNK] = first
+    for start in range(CHUNK, result.size, CHUNK):
+        span = slice(start, start + CHUNK)
+        result[span] = function(*(array[span] for array in flat))
     return result.reshape(arrays[0].shape)
 
 
@@ -84,7 +90,7 @@ def spread(size: int, count: int) -> Array:
     """Up to `count` fixed, distinct, sorted indices below `size`, in step with no row length."""
     if size <= count:
         return np.arange(size)
-    jitter = np.arange(count) * 0.6180339887498949 % 1
+    jitter = np.arange(count) * _GOLDEN_FRACTION % 1
     edges = np.arange(count + 1) * size // count
     indices: Array = edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
     return indices
@@ -112,9 +118,10 @@ def as_tensor(array: Array) -> Any:
 
     if holder := dtype_of(array).torch_holder:
         array = array.astype(holder)
-    if not hasattr(torch, dtype_of(array).name):
-        raise AscendError(f"torch {torch.__version__} has no {dtype_of(array).name}; a newer torch is needed")
-    tensor = torch.empty(array.shape, dtype=getattr(torch, dtype_of(array).name), device="cpu")
+    name = dtype_of(array).name
+    if not hasattr(torch, name):
+        raise AscendError(f"torch {torch.__version__} has no {name}; a newer torch is needed")
+    tensor = torch.empty(array.shape, dtype=getattr(torch, name), device="cpu")
     if array.size:
         tensor.reshape(-1).view(torch.uint8).numpy()[:] = octets_of(array)
     return tensor
@@ -141,4 +148,4 @@ def bits_of(array: Array) -> Array:
 
 
 def digest(array: Array) -> str:
-    return hashlib.sha256(octets_of(array).data).hexdigest()[:16]
+    return hashlib.sha256(octets_of(array).data).hexdigest()[:_DIGEST_DIGITS]

@@ -18,6 +18,9 @@ Array = NDArray[Any]
 U = 2.0**-24
 """float32's unit roundoff: the greatest relative error of one rounding."""
 
+EXACT_INT8_TERMS = 1024
+"""float32 holds a sum of this many int8 products exactly: each is at most 2**14, and it counts to 2**24."""
+
 
 @dataclass(frozen=True)
 class DType:
@@ -53,10 +56,12 @@ class DType:
 
     @property
     def unit(self) -> float:
+        """The unit roundoff: the greatest relative error of rounding to nearest."""
         return 2.0 ** -(self.mantissa + 1)
 
     @property
     def tiny(self) -> float:
+        """The smallest positive value that is not subnormal."""
         return 2.0**self.min_exponent if self.is_float else 1
 
     @property
@@ -72,17 +77,27 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def _float(name: str, bits: int, mantissa: int, max_exponent: int) -> DType:
+def _float(name: str, *, bits: int, mantissa: int, max_exponent: int) -> DType:
     largest = (2 - 2.0**-mantissa) * 2.0**max_exponent
-    return DType(name, bits, -largest, largest, True, mantissa, 1 - max_exponent, has_nan=True, has_infinity=True)
+    return DType(
+        name,
+        bits,
+        -largest,
+        largest,
+        is_float=True,
+        mantissa=mantissa,
+        min_exponent=1 - max_exponent,
+        has_nan=True,
+        has_infinity=True,
+    )
 
 
-FLOAT16 = _float("float16", 16, 10, 15)
-BFLOAT16 = _float("bfloat16", 16, 7, 127)
-FLOAT32 = _float("float32", 32, 23, 127)
-FLOAT64 = _float("float64", 64, 52, 1023)
-HF32 = _float("hf32", 32, 11, 127)
-TF32 = _float("tf32", 32, 10, 127)
+FLOAT16 = _float("float16", bits=16, mantissa=10, max_exponent=15)
+BFLOAT16 = _float("bfloat16", bits=16, mantissa=7, max_exponent=127)
+FLOAT32 = _float("float32", bits=32, mantissa=23, max_exponent=127)
+FLOAT64 = _float("float64", bits=64, mantissa=52, max_exponent=1023)
+HF32 = _float("hf32", bits=32, mantissa=11, max_exponent=127)
+TF32 = _float("tf32", bits=32, mantissa=10, max_exponent=127)
 """HF32 and TF32 are precisions that a Cube rounds to, and never a tensor's dtype."""
 
 _SIGNED_WORDS = ("int8", "uint8", "int32")
@@ -96,7 +111,7 @@ DTYPES = {
         FLOAT32,
         FLOAT64,
         DType("float8_e4m3fn", 8, -448.0, 448.0, is_float=True, mantissa=3, min_exponent=-6, has_nan=True),
-        _float("float8_e5m2", 8, 2, 15),
+        _float("float8_e5m2", bits=8, mantissa=2, max_exponent=15),
         *(DType(f"int{n}", n, -(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 16, 32, 64)),
         *(DType(f"uint{n}", n, 0, 2**n - 1) for n in (8, 16, 32, 64)),
         DType("bool", 8, 0, 1),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -20,37 +19,15 @@ from .guards import Window, place, window_for
 from .layouts import stored_dtype, stored_shape, to_logical, to_stored
 from .numpy_files import open_npy, open_npz
 from .rounding import cast, widen
-from .stored import Choose, Stored, read_array
+from .safetensors_files import open_safetensors
+from .stored import Stored
 from .torch_files import open_pt
 
-_SAFETENSORS_PREFIXES = (("F8_E4M3", "float8_e4m3fn"), ("F8_", "float8_"), ("I", "int"), ("U", "uint"))
-
-
-@contextlib.contextmanager
-def _open_safetensors(path: Path, choose: Choose) -> Iterator[Stored]:
-    with path.open("rb") as stream:
-        length = int.from_bytes(stream.read(8), "little")
-        if length > path.stat().st_size:
-            raise AscendError("its header is longer than the file")
-        header = json.loads(stream.read(length))
-        entry = header[choose([key for key in header if key != "__metadata__"])]
-        start, stop = entry["data_offsets"]
-        name = entry["dtype"]
-        for prefix, spelled in _SAFETENSORS_PREFIXES:
-            name = spelled + name.removeprefix(prefix) if name.startswith(prefix) else name
-        dtype = dtype_named(name)
-        shape = tuple(entry["shape"])
-        stored = Stored(shape, dtype, lambda: read_array(stream, dtype.numpy, math.prod(shape)).reshape(shape))
-        if start < 0 or stop - start != math.prod(shape) * dtype.itemsize:
-            raise AscendError("its offsets do not match its shape")
-        stream.seek(8 + length + start)
-        yield stored
-
-
+_COMMON_DTYPES = ("float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64")
 _READERS = {
     ".npy": open_npy,
     ".npz": open_npz,
-    ".safetensors": _open_safetensors,
+    ".safetensors": open_safetensors,
     ".pt": open_pt,
     ".pth": open_pt,
 }
@@ -98,21 +75,35 @@ def stored_bytes(spec: TensorSpec) -> int:
     return _window(spec).size * stored_dtype(spec).itemsize
 
 
-def _what_would_fit(spec: TensorSpec, size: int) -> str:
-    common = ("float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64")
-    fits = [f"dtype {name}" for name in common if stored_bytes(replace(spec, dtype=name, packed=None)) == size]
-    for layout, axes in (("ND", 0), ("ND_ALIGN", 1), ("NZ", 2)):
+def _what_would_fit(spec: TensorSpec, size: int) -> Iterator[str]:
+    """Changes to `spec` that would make it take `size` bytes."""
+    for name in _COMMON_DTYPES:
+        if stored_bytes(replace(spec, dtype=name, packed=None)) == size:
+            yield f"dtype {name}"
+    for layout in ("ND", "ND_ALIGN", "NZ"):
         # A layout may need more axes, or whole words.
         with contextlib.suppress(AscendError):
             if stored_bytes(replace(spec, format=layout)) == size:
-                fits.append(f"format {layout}" + (" (with its padding)" if axes else ""))
+                yield "format ND" if layout == "ND" else f"format {layout} (with its padding)"
     if len(spec.shape) >= 2 and spec.format == "ND" and (expected := stored_bytes(spec)):
         for axis, noun in ((-2, "rows"), (-1, "columns")):
             count, left = divmod(size * spec.shape[axis], expected)
             if count and not left and count < 2 * spec.shape[axis]:
-                fits.append(f"{count} {noun} instead of {spec.shape[axis]}")
-    cut = " Or it may have been cut short." if size < stored_bytes(spec) else ""
-    return f" That size would fit: {'; '.join(fits)}.{cut}" if fits and size else cut.replace("Or it", "It")
+                yield f"{count} {noun} instead of {spec.shape[axis]}"
+
+
+def _wrong_size(address: str, spec: TensorSpec, size: int) -> str:
+    expected = stored_bytes(spec)
+    described = f"{spec.dtype} {shape_text(spec.shape)} in {spec.format}"
+    if spec.strides or spec.offset:
+        described += ", with the whole buffer that it is a view of"
+    sentences = [f"{address} has {size} bytes; expected {expected} for {spec.name!r} ({described})."]
+    fits = list(_what_would_fit(spec, size)) if size else []
+    if fits:
+        sentences.append(f"That size would fit: {'; '.join(fits)}.")
+    if size < expected:
+        sentences.append("Or it may have been cut short." if fits else "It may have been cut short.")
+    return " ".join(sentences)
 
 
 def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: Stage) -> Array:
@@ -121,12 +112,8 @@ def _read_raw(address: str, spec: TensorSpec, bases: Sequence[Path], stage: Stag
         if not path.is_file():
             raise AscendError(f"{address} is not a file", stage)
         size = path.stat().st_size
-        expected = stored_bytes(spec)
-        if size != expected:
-            described = f"{spec.dtype} {shape_text(spec.shape)} in {spec.format}"
-            described += ", with the whole buffer that it is a view of" * bool(spec.strides or spec.offset)
-            problem = f"{address} has {size} bytes; expected {expected} for {spec.name!r} ({described})."
-            raise AscendError(problem + _what_would_fit(spec, size), stage)
+        if size != stored_bytes(spec):
+            raise AscendError(_wrong_size(address, spec, size), stage)
         octets = np.fromfile(path, np.uint8)
     except OSError as error:
         raise AscendError(f"{address} cannot be read: {error.strerror}", stage) from None

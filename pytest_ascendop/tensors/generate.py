@@ -21,18 +21,30 @@ from .rounding import cast
 Draw = Callable[[int], Array]
 
 _SCALE_RANGE = (0.125, 2)
+"""The default for a type that holds only scales, which are positive."""
 _SPARSE = 4
 """Where a range has this many times the values that a row needs, few draws collide."""
 _EMPTY_SHARE = 0.2
+"""About this share of the groups in `cumulative` data get nothing."""
+_SEED_BYTES = 16
+_RAW_BITS = 64
+_FLOAT64_BITS = 53
+_EXACT_IN_FLOAT64 = 2**_FLOAT64_BITS
+"""float64 holds every whole number up to this."""
+_ELEMENTS_PER_SPRINKLE = 4096
+_MOST_SPRINKLES = 4
+"""Only a few of each value: one NaN spoils a whole row of a matmul, and the rest must stay worth checking."""
 
 
 def stream(seed: int, name: str) -> np.random.PCG64:
     key = hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()
-    return np.random.PCG64(int.from_bytes(key[:16], "little"))
+    return np.random.PCG64(int.from_bytes(key[:_SEED_BYTES], "little"))
 
 
 def _unit(bits: np.random.PCG64, count: int) -> Array:
-    return (bits.random_raw(count) >> np.uint64(11)).view(np.int64) * 2.0**-53
+    """Uniform from 0 to just under 1, from as many of each raw integer's high bits as float64 holds."""
+    high_bits = bits.random_raw(count) >> np.uint64(_RAW_BITS - _FLOAT64_BITS)
+    return high_bits.view(np.int64) * 2.0**-_FLOAT64_BITS
 
 
 def _number(value: Any, dtype: DType) -> Any:
@@ -74,21 +86,23 @@ def _bounds(pair: Any, dtype: DType) -> tuple[Any, Any]:
 def _whole_range(pair: Any, dtype: DType) -> tuple[int, int]:
     """The lowest whole number, and how many there are."""
     low, high = _bounds(pair, dtype)
-    low, count = math.ceil(low), math.floor(high) - math.ceil(low) + 1
+    lowest = math.ceil(low)
+    count = math.floor(high) - lowest + 1
     if count < 1:
         raise AscendError(f"no whole number lies in {brief(pair)}")
-    if dtype.is_float and max(-low, high) > 2**53:
+    if dtype.is_float and max(-lowest, high) > _EXACT_IN_FLOAT64:
         raise AscendError(f"found {brief(pair)}; expected whole numbers within ±2**53")
-    return low, count
+    return lowest, count
 
 
 def _below(count: int, size: int, bits: np.random.PCG64) -> Array:
     raw: Array = bits.random_raw(size)
-    return raw & np.uint64(count - 1) if count.bit_count() == 1 else raw % np.uint64(count)
+    is_power_of_two = count.bit_count() == 1
+    return raw & np.uint64(count - 1) if is_power_of_two else raw % np.uint64(count)
 
 
 def _counted_from(low: int, offsets: Array, dtype: DType) -> Array:
-    values = (offsets + np.uint64(low % 2**64)).view(np.int64)
+    values = (offsets + np.uint64(low % 2**_RAW_BITS)).view(np.int64)
     return cast(values.astype(np.float64), dtype) if dtype.is_float else values.astype(dtype.numpy)
 
 
@@ -128,7 +142,7 @@ def _distinct(pair: Any, spec: TensorSpec, dtype: DType, bits: np.random.PCG64) 
 
 def _cumulative(total: int, spec: TensorSpec, dtype: DType, bits: np.random.PCG64) -> Array:
     _require_exact(_number(total, dtype), dtype)
-    if total > 2**53:
+    if total > _EXACT_IN_FLOAT64:
         raise AscendError(f"found {total}; expected a total within 2**53")
     size = math.prod(spec.shape)
     if total and spec.shape[-1:] == (0,):
@@ -193,6 +207,15 @@ def _default_range(dtype: DType) -> tuple[float, float]:
     return (-1, 1) if dtype.is_float and not dtype.words else (dtype.min, dtype.max)
 
 
+def _identity(spec: TensorSpec, dtype: DType) -> Array:
+    if len(spec.shape) < 2:
+        raise AscendError(f"an identity needs two or more axes; found {shape_text(spec.shape)}")
+    if not dtype.has_zero:
+        raise AscendError(f"{dtype.name} has no zero, so it cannot hold an identity")
+    eye = np.eye(spec.shape[-2], spec.shape[-1], dtype=np.uint8).astype(dtype.numpy)
+    return np.broadcast_to(eye, spec.shape).flatten()
+
+
 def _base(data: Mapping[str, Any], spec: TensorSpec, dtype: DType, seed: int) -> Array:
     size = math.prod(spec.shape)
     if "fill" in data:
@@ -200,12 +223,7 @@ def _base(data: Mapping[str, Any], spec: TensorSpec, dtype: DType, seed: int) ->
     if "values" in data:
         return _listed(data["values"], spec, dtype)
     if "identity" in data:
-        if len(spec.shape) < 2:
-            raise AscendError(f"an identity needs two or more axes; found {shape_text(spec.shape)}")
-        if not dtype.has_zero:
-            raise AscendError(f"{dtype.name} has no zero, so it cannot hold an identity")
-        eye = np.eye(spec.shape[-2], spec.shape[-1], dtype=np.uint8).astype(dtype.numpy)
-        return np.broadcast_to(eye, spec.shape).flatten()
+        return _identity(spec, dtype)
     if "cumulative" in data:
         return _cumulative(data["cumulative"], spec, dtype, stream(seed, spec.name))
     if data.get("distinct"):
@@ -229,10 +247,11 @@ def season(values: Array, spec: TensorSpec, seed: int) -> Array:
         flipped = stream(seed, f"{spec.name}/signs").random_raw(flat.size) & np.uint64(1) == 1
         flat[flipped] = -flat[flipped]
     if data.get("sprinkle"):
-        # Only a few of each: one NaN spoils a whole row of a matmul, and the rest must stay worth checking.
-        specials = np.tile(_literals(data["sprinkle"], dtype), min(1 + flat.size // 4096, 4))[: flat.size]
+        copies = min(1 + flat.size // _ELEMENTS_PER_SPRINKLE, _MOST_SPRINKLES)
+        specials = np.tile(_literals(data["sprinkle"], dtype), copies)[: flat.size]
         bits = stream(seed, f"{spec.name}/sprinkle")
-        places = dict[int, None]()
+        # A set that keeps the order of the draws.
+        places: dict[int, None] = {}
         while len(places) < specials.size:
             places[bits.random_raw() % flat.size] = None
         flat[list(places)] = specials

@@ -20,6 +20,7 @@ _LEAST_MARGIN_BYTES = 4 << 10
 _MOST_MARGIN_BYTES = 4 << 20
 _FLOAT8_NANS = (0xFF, 0x7F)
 _INTEGER_POISONS = 32
+"""How many variants of an integer's poison there are."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,12 @@ def _poison_bits(array: Array, variant: int) -> int:
         return _FLOAT8_NANS[0]
     if dtype.name.startswith("float8"):
         return _FLOAT8_NANS[variant % len(_FLOAT8_NANS)]
-    ones = (1 << 8 * array.itemsize) - 1
     if not dtype.is_float or array.itemsize == 1:
         # Far from 0, -1 and the ends of the range, which kernels often write.
-        return ones // 3 + variant % _INTEGER_POISONS
+        alternating_bits = int.from_bytes(b"\x55" * array.itemsize, "little")
+        return alternating_bits + variant % _INTEGER_POISONS
     # A signalling NaN, since adding to a quiet one would leave its bits as they were.
+    ones = (1 << dtype.bits) - 1
     infinity = ones >> (dtype.mantissa + 1) << dtype.mantissa
     payloads = (1 << (dtype.mantissa - 1)) - 1
     return infinity + 1 + variant % payloads

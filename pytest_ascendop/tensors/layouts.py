@@ -14,9 +14,13 @@ from .dtypes import Array, DType, dtype_named
 from .packing import pack, unpack
 
 FRACTAL = 16
+"""The rows of a fractal, the smallest piece of a matrix that the Cube works on."""
 BLOCK_BYTES = 32
+"""The unit in which the chip moves and aligns data."""
+BLOCK_BITS = 8 * BLOCK_BYTES
 
 _FORMATS = {"ND": "ND", "NZ": "NZ", "FRACTAL_NZ": "NZ", "ND_ALIGN": "ND_ALIGN"}
+_LEAST_AXES = {"NZ": 2, "ND_ALIGN": 1}
 
 
 def format_named(name: str) -> str:
@@ -39,7 +43,7 @@ def stored_dtype(spec: TensorSpec) -> DType:
 
 
 def _block_elements(spec: TensorSpec) -> int:
-    return BLOCK_BYTES * 8 // dtype_named(spec.dtype).bits
+    return BLOCK_BITS // dtype_named(spec.dtype).bits
 
 
 def fractal_width(spec: TensorSpec) -> int:
@@ -61,7 +65,7 @@ def check_c0(spec: TensorSpec) -> None:
 
 def matrix_shape(spec: TensorSpec) -> Shape:
     """The shape after any transposition, before any padding."""
-    needed = 2 if spec.transposed or spec.format == "NZ" else int(spec.format == "ND_ALIGN")
+    needed = 2 if spec.transposed else _LEAST_AXES.get(spec.format, 0)
     if len(spec.shape) < needed:
         layout = "a transposed" if spec.transposed else f"an {spec.format}"
         raise AscendError(f"{layout} tensor needs {needed} or more axes; found {shape_text(spec.shape)}")
@@ -87,7 +91,7 @@ def stored_shape(spec: TensorSpec) -> Shape:
     if per_word == 1:
         return shape
     if not shape or shape[-1] % per_word:
-        found = shape_text(shape) + " once transposed" * spec.transposed
+        found = f"{shape_text(shape)} once transposed" if spec.transposed else shape_text(shape)
         raise AscendError(
             f"{spec.dtype} is packed {per_word} to each {word.name}, "
             f"so the last axis must be a multiple of {per_word}; the shape is {found}"

@@ -17,6 +17,7 @@ from .dtypes import Array, dtype_named, numpy_dtype
 from .stored import Choose, Stored, open_member, read_array
 
 _MAX_HEADER_BYTES = 10_000
+"""As in NumPy's own reader, since parsing a long literal can take much time and memory."""
 _LENGTH_BYTES = {1: 2, 2: 4, 3: 4}
 """The width of the header's length, by the format's major version."""
 _UNNAMED_DTYPES = {"V2": "bfloat16", "V1": "float8_e4m3fn", "f1": "float8_e5m2"}

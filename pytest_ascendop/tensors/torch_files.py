@@ -24,6 +24,9 @@ from .stored import Choose, Stored, are_counts, open_member, read_array
 _MAX_INDEX_BYTES = 16 << 20
 _MAX_KEY_CHARACTERS = 16 << 20
 _MAX_DEPTH = 32
+_MAX_NAME_CHARACTERS = 100
+"""These four bound the work that a damaged index can cause."""
+_SHOWN_NAME_CHARACTERS = 60
 _SPARE_BYTES = 64 << 20
 """How much more may be unpacked for a strided view than the file, or the view itself, takes."""
 
@@ -33,6 +36,7 @@ _LITERALS = {
     *("BININT", "BININT1", "BININT2", "LONG1", "LONG4", "BINFLOAT", "GLOBAL"),
     *("BINUNICODE", "SHORT_BINUNICODE", "BINBYTES", "SHORT_BINBYTES", "BYTEARRAY8"),
 }
+_TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 _STORAGE_DTYPES = {"Char": "int8", "Byte": "uint8", "Short": "int16"}
 _MAPPINGS = ("collections OrderedDict", "collections defaultdict")
 _PARAMETERS = ("torch._utils _rebuild_parameter", "torch._utils _rebuild_parameter_with_state")
@@ -77,6 +81,7 @@ def _describe_call(name: Any, arguments: Any) -> Any:
         return arguments[0]
     if name == "torch._tensor _rebuild_from_type_v2" and arguments[1] == "torch Tensor":
         return _describe_call(arguments[0], arguments[2])
+    # After the storage, offset, shape and strides come requires_grad and the hooks, and then what `_view` takes.
     if name == "torch._utils _rebuild_tensor_v2":
         return _view(arguments, None, *arguments[6:])
     if name == "torch._utils _rebuild_tensor_v3":
@@ -84,13 +89,17 @@ def _describe_call(name: Any, arguments: Any) -> Any:
     if name == "torch_npu.utils.storage _rebuild_npu_tensor":
         # It saves a CPU copy. The last argument is the format to restore on the device, and not that of these bytes.
         return _view(arguments)
-    return None if name in _NOT_TENSORS else _Opaque(name[:60])
+    return None if name in _NOT_TENSORS else _Opaque(name[:_SHOWN_NAME_CHARACTERS])
 
 
 def _is_plain_key(key: Any) -> bool:
     """Hashing or printing a nested tuple can take without end."""
     parts = key if isinstance(key, tuple) else (key,)
     return len(parts) <= _MAX_DEPTH and all(isinstance(part, (str, int, float, type(None))) for part in parts)
+
+
+def _pop(stack: list[Any], count: int) -> list[Any]:
+    return [stack.pop() for _ in range(count)][::-1]
 
 
 def _pop_marked(stack: list[Any]) -> list[Any]:
@@ -114,10 +123,10 @@ def _read_index(pickled: bytes) -> Any:
         elif name in ("BINGET", "LONG_BINGET"):
             stack.append(memo[argument])
         elif name.startswith("TUPLE"):
-            items = [stack.pop() for _ in range(int(name[5]))][::-1] if name[5:] else _pop_marked(stack)
+            items = _pop(stack, _TUPLE_SIZES[name]) if name in _TUPLE_SIZES else _pop_marked(stack)
             stack.append(tuple(items))
         elif name in ("SETITEM", "SETITEMS"):
-            items = _pop_marked(stack) if name == "SETITEMS" else [stack.pop(), stack.pop()][::-1]
+            items = _pop_marked(stack) if name == "SETITEMS" else _pop(stack, 2)
             pairs = zip(items[::2], items[1::2], strict=True)
             if isinstance(stack[-1], dict):
                 stack[-1].update(pair for pair in pairs if _is_plain_key(pair[0]))
@@ -129,8 +138,9 @@ def _read_index(pickled: bytes) -> Any:
             arguments = stack.pop()
             stack.append(_describe_call(stack.pop(), arguments))
         elif name == "STACK_GLOBAL":
-            member = stack.pop()
-            stack.append(" ".join((stack.pop()[:100], member[:100])))
+            member = stack.pop()[:_MAX_NAME_CHARACTERS]
+            module = stack.pop()[:_MAX_NAME_CHARACTERS]
+            stack.append(" ".join((module, member)))
         elif name == "ADDITEMS":
             _pop_marked(stack)
         elif name == "BUILD":
@@ -163,7 +173,9 @@ def _entries(saved: Any) -> dict[str, _View | _Opaque]:
 
 
 def _outermost(saved: Any, entries: dict[str, _View | _Opaque]) -> list[str]:
-    keys = saved if isinstance(saved, dict) else range(len(saved)) if isinstance(saved, (list, tuple)) else ()
+    if not isinstance(saved, (dict, list, tuple)):
+        return []
+    keys = saved if isinstance(saved, dict) else range(len(saved))
     return [str(key) for key in keys if str(key) in entries]
 
 
