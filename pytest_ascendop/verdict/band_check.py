@@ -19,6 +19,7 @@ _COARSE_MANTISSA = 1
 """With no more fraction bits than this, an ulp is half of a value or all of it, and would excuse nearly anything."""
 _HALF_ULP_SHARE = 0.05
 _HALF_ULP_COUNT = 20
+"""An output is badly rounded once over that share of its elements, and at least this many, are past half an ulp."""
 _ROUNDED_CONSTANTS = 3 * U
 """A kernel folds a few constants, such as 1 / n, into float32, and each scales every element alike."""
 
@@ -83,19 +84,19 @@ def _drift(comparison: Comparison, band: Band, precision: Precision, errors: Def
 
 def check(comparison: Comparison, band: Band, precision: Precision) -> Ruling:
     grid = grid_of(comparison, band)
-    extra = precision.roundings - 1
+    extra_roundings = precision.roundings - 1
     flushed = band.flushed_terms if precision.subnormals else 0.0
     errors, skipped = _errors(comparison, band, precision)
 
     def tolerance(ulps: float, target: Array, limit: Array, intermediate: Array) -> Array:
         step = ulp(target, grid)
-        if extra:
-            step += extra * np.maximum(step, 2 * grid.unit * np.abs(intermediate))
+        if extra_roundings:
+            step += extra_roundings * np.maximum(step, 2 * grid.unit * np.abs(intermediate))
         return ulps * step + precision.factor * widen(limit) + flushed
 
     target = comparison.finite_expected if band.centre is None else np.nan_to_num(band.centre, posinf=0, neginf=0)
     scales = (target, band.limit, target if band.intermediate is None else band.intermediate)
-    if comparison.dtype.mantissa <= _COARSE_MANTISSA and not extra:
+    if comparison.dtype.mantissa <= _COARSE_MANTISSA and not extra_roundings:
         ruling = every_element(errors, _to_nearest(comparison, band, target) + tolerance(0, *scales))
         return replace(ruling, band=band, limit_factor=precision.factor, skipped=skipped)
     ruling = every_element(errors, Deferred(partial(tolerance, 1), *scales))
@@ -104,7 +105,7 @@ def check(comparison: Comparison, band: Band, precision: Precision) -> Ruling:
         halves = Deferred(partial(tolerance, 0.5), *scales)
         biased = every_element(errors, halves, "are past half an ulp, as rounding to nearest never is")
         ruling = biased if np.count_nonzero(biased.wrong) > too_many else ruling
-    is_just_rounded = band.drift is None and not extra and not ruling.past_half
+    is_just_rounded = band.drift is None and not extra_roundings and not ruling.past_half
     if ruling.passed and ruling.limit_used and not is_just_rounded:
         ruling = drifting(ruling, _drift(comparison, band, precision, errors))
     return replace(ruling, band=band, limit_factor=precision.factor, skipped=skipped)

@@ -23,7 +23,9 @@ from .oracle import Oracle
 from .spread import Spread
 
 _FIRST_TAG = 1 << 40
+"""Past any real index, so that a tag is not mistaken for one."""
 _RUNS = (0, 16, 64)
+"""How many noisy runs to have made at each try. An exact tie needs none."""
 _UNORDERED = ("unsorted_topk", "argpartition")
 _RUNNING = ("cummax", "cummin")
 
@@ -85,6 +87,7 @@ def _well_formed(choice: Choice, picks: Array, is_seen: Array, count: int) -> Ar
     in_range = ((picks >= 0) & (picks <= highest) | ~is_seen).all(axis=1)
     if choice.step.name in _RUNNING:
         return np.asarray(in_range)
+    # Places that the output does not hold get distinct negative indices, which repeat nothing.
     ordered = np.sort(np.where(is_seen, picks, -1 - np.arange(picks.shape[1])), axis=1)
     return np.asarray(in_range & (ordered[:, 1:] != ordered[:, :-1]).all(axis=1))
 
@@ -96,14 +99,18 @@ def _as_good(choice: Choice, spread: Spread, picks: Array, is_seen: Array) -> Ar
     keys = choice.rows(exact_keys)
     deviation = choice.rows(spread.deviation(step))
     best = choice.rows(computed(step, [exact_keys])[0], is_result=True)
-    sides = []
-    for indices in (np.where(is_seen, picks, best).clip(0, keys.shape[1] - 1), best):
+
+    def picked(indices: Array) -> tuple[Array, Array]:
+        """The keys at these indices, and their deviations."""
         if step.name in _UNORDERED:
             order = np.lexsort((np.take_along_axis(keys, indices, 1), ~is_seen), axis=1)
             indices = np.take_along_axis(indices, order, 1)
-        sides.append((np.take_along_axis(keys, indices, 1), np.take_along_axis(deviation, indices, 1)))
-    (found, found_deviation), (wanted, wanted_deviation) = sides
-    is_near = (found == wanted) | ((found != found) & (wanted != wanted))
+        return np.take_along_axis(keys, indices, 1), np.take_along_axis(deviation, indices, 1)
+
+    found, found_deviation = picked(np.where(is_seen, picks, best).clip(0, keys.shape[1] - 1))
+    wanted, wanted_deviation = picked(best)
+    both_nan = (found != found) & (wanted != wanted)
+    is_near = (found == wanted) | both_nan
     if keys.dtype.kind == "f":
         is_near |= np.abs(found - wanted) <= DEVIATIONS * np.hypot(found_deviation, wanted_deviation)
     is_unseen = np.sort(~is_seen, axis=1) if step.name in _UNORDERED else ~is_seen
@@ -148,9 +155,8 @@ def _follow(oracle: Oracle, choice: Choice, actual: Array, allowance: Allowance)
         what = f"in {counted(int(followed.sum()), 'row')}, {choice.output} breaks a tie otherwise than the reference"
         notes.append(f"{what}, which is as right; the rule exact would refuse that")
         own[places[followed]] = _completed(own[places[followed]], picks[followed], is_seen[followed], count)
-    is_any_right = (
-        count > 1 and step.name not in _RUNNING and _as_good(choice, spread, (picks + 1) % count, is_seen).all()
-    )
+    has_alternatives = count > 1 and step.name not in _RUNNING
+    is_any_right = has_alternatives and _as_good(choice, spread, (picks + 1) % count, is_seen).all()
     indices = own.reshape(step.chosen.shape) if followed.any() else None
     return oracle.settling(step, indices, notes, [choice.output] if is_any_right else [])
 
@@ -162,7 +168,9 @@ def following(oracle: Oracle, outputs: Mapping[str, Array], allowances: Mapping[
         return oracle
     found = filter(None, (_choice_behind(oracle, name) for name in indices))
     # In the order that they are made, since a later choice may depend on an earlier one.
-    for name in [x.output for x in sorted(found, key=lambda x: oracle.trace.choices.index(x.step))]:
+    in_order = sorted(found, key=lambda choice: oracle.trace.choices.index(choice.step))
+    for name in [choice.output for choice in in_order]:
+        # Found again, since following one choice records the reference anew.
         choice = _choice_behind(oracle, name)
         if choice and choice.step not in oracle.settled_steps and outputs[name].shape == choice.slots.shape:
             oracle = _follow(oracle, choice, outputs[name], allowances[name])

@@ -33,8 +33,9 @@ def _ieee_distance(actual: Array, expected: Array, dtype: DType) -> Array:
 def _saturated_distance(actual: Array, expected: Array, dtype: DType) -> Array:
     """±MAX stands for every value beyond it, and 0 for NaN."""
     distance = np.abs(actual - np.clip(expected, dtype.min, dtype.max))
-    exact = np.where(actual == np.where(np.isnan(expected), 0, np.sign(expected) * dtype.max), 0, np.inf)
-    return np.where(np.isfinite(expected), np.where(np.isnan(distance), np.inf, distance), exact)
+    stand_in = np.where(np.isnan(expected), 0, np.sign(expected) * dtype.max)
+    from_special = np.where(actual == stand_in, 0, np.inf)
+    return np.where(np.isfinite(expected), np.where(np.isnan(distance), np.inf, distance), from_special)
 
 
 def float_distance(actual: Array, expected: Array, dtype: DType, overflow: Overflow) -> Deferred:
@@ -99,10 +100,12 @@ class Comparison:
             return None
         if not ((widen(exact) < dtype.min) | (widen(exact) > dtype.max)).any():
             return None
-        readings = [("wraps", exact.astype(np.int64).astype(dtype.numpy)), ("clamps", cast(exact, dtype))]
-        # A float that is too large is clamped by every Ascend cast.
-        from_floats = dtype_of(exact).is_float and self.oracle.has_floats
-        return min(readings[from_floats:], key=lambda reading: np.count_nonzero(reading[1] != self.actual))
+        wrapped = ("wraps", exact.astype(np.int64).astype(dtype.numpy))
+        clamped = ("clamps", cast(exact, dtype))
+        if dtype_of(exact).is_float and self.oracle.has_floats:
+            # A float that is too large is clamped by every Ascend cast.
+            return clamped
+        return min(wrapped, clamped, key=lambda reading: np.count_nonzero(reading[1] != self.actual))
 
     @cached_property
     def unwidened_expected(self) -> Array:

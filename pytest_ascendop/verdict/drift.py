@@ -23,6 +23,9 @@ ROUNDING_DEVIATION = 12**-0.5
 _ROW_SAMPLE = 256
 """This many elements fix a slope to well within half a unit roundoff."""
 _LEAST_SAMPLE = 1 << 16
+"""An output with few rows has more of each sampled, to make up this many elements."""
+_MOST_ROWS = 0.75
+"""If over this share of the rows lean as the whole output does, the drift is general. Chance gives half."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,14 +100,16 @@ class Drift:
     def rows(self) -> Array:
         """Whether each row drifts. All do, if the whole output does and few rows would show it alone."""
         drifts: Array = self._shares[:-1] > 1
-        is_general = self._shares[-1] > 1 and np.mean(self.slopes[:-1] * self.slopes[-1] > 0) > 0.75
+        leans_alike = self.slopes[:-1] * self.slopes[-1] > 0
+        is_general = self._shares[-1] > 1 and np.mean(leans_alike) > _MOST_ROWS
         return drifts if drifts.any() and not is_general else np.ones_like(drifts)
 
     @property
     def worst_row(self) -> int | None:
-        """None where the whole output's slope is the worst."""
+        """None where the whole output's slope is the worst, or it has only one row."""
         worst = int(self._shares.argmax())
-        return None if worst == len(self.slopes) - 1 or len(self.slopes) == 2 else worst
+        rows = len(self.slopes) - 1
+        return None if worst == rows or rows == 1 else worst
 
     def complaint(self) -> str:
         row = self.worst_row

@@ -46,7 +46,7 @@ def _floats(comparison: Comparison, precision: Precision) -> Ruling:
 
 def float_limit(
     comparison: Comparison,
-    factor: float = 10.0,
+    factor: float = Precision.factor,
     roundings: int = 1,
     accumulator: str | None = None,
     subnormals: str | None = None,

@@ -14,13 +14,17 @@ from ..trace.kinds import Kind
 from ..trace.replay import ReplayError
 from .band import Precision
 from .band_check import drifting
+from .caveats import looser_notes
 from .comparison import Comparison
 from .drift import DEVIATIONS, ROUNDING_DEVIATION, Drift, Gauge
-from .replayed_limit import STAGES, looser_notes
+from .replayed_limit import STAGES
 from .ruling import Ruling, every_element, share
 from .spread import Spread
 
 _FREE_RUNS = 32
+"""Noisy runs in which every jump may go either way."""
+_PLAINLY_ROUNDED = 0.9
+"""An output is taken for a step's rounding if this share of it agrees. Chosen, to leave room for clamped values."""
 
 
 def _stored(comparison: Comparison, values: Array) -> Array:
@@ -61,7 +65,7 @@ def _drift(comparison: Comparison, spread: Spread) -> Drift | None:
         gauge = Gauge(unrounded)
         expected = gauge.sample(comparison.expected)
         nearest = np.rint(gauge.values)
-        if np.mean(nearest == expected) < 0.9:
+        if np.mean(nearest == expected) < _PLAINLY_ROUNDED:
             continue
         own = gauge.slopes(nearest - gauge.values)
         chance = DEVIATIONS * ROUNDING_DEVIATION * gauge.chance(np.ones(nearest.shape))
@@ -77,8 +81,8 @@ def _allowing(comparison: Comparison, excused: Array) -> Ruling:
 
 def _from_floats(comparison: Comparison, precision: Precision) -> Ruling:
     spread = comparison.spread(precision)
-    for runs, _ in STAGES:
-        spread.extend(runs)
+    for stage in STAGES:
+        spread.extend(stage.runs)
         excused = _between_sides(comparison, spread)
         ruling = _allowing(comparison, excused)
         if ruling.passed and (drift := _drift(comparison, spread)):

@@ -23,6 +23,24 @@ def _zeroed(values: Array, where: Array) -> Array:
     return zeroed
 
 
+def _without_undefined(comparison: Comparison) -> Comparison:
+    undefined = comparison.oracle.undefined[comparison.name].reshape(comparison.actual.shape)
+    if undefined.all():
+        raise AscendError(
+            f"the reference leaves all of {comparison.name} undefined, so there is nothing to compare; "
+            'give it values, or set "compare": false on that output',
+            Stage.REFERENCE,
+        )
+    # Zero on both sides is right under every rule, and weighs nothing in any statistic of the errors.
+    return replace(
+        comparison,
+        actual=_zeroed(comparison.actual, undefined),
+        golden=_zeroed(comparison.golden, undefined),
+        benchmark=None if comparison.benchmark is None else _zeroed(comparison.benchmark, undefined),
+        undefined=int(np.count_nonzero(undefined)),
+    )
+
+
 @dataclass(frozen=True)
 class Judge:
     oracle: Oracle
@@ -58,7 +76,8 @@ class Judge:
     @property
     def notes(self) -> list[str]:
         uses_limit = any(self.rule_for(name).name == "float_limit" for name in self.oracle.names)
-        return ((uses_limit and self.followed) or self.oracle).notes
+        oracle = self.followed if uses_limit and self.followed else self.oracle
+        return oracle.notes
 
     def comparison(self, name: str, actual: Array, rule: Rule | None = None) -> Comparison:
         rule = rule or self.rule_for(name)
@@ -76,23 +95,7 @@ class Judge:
         actual = np.ascontiguousarray(actual)
         golden = golden.reshape(actual.shape)
         comparison = Comparison(name, actual, oracle, self.overflow, golden, allowance, benchmark)
-        if name not in oracle.undefined:
-            return comparison
-        undefined = oracle.undefined[name].reshape(comparison.actual.shape)
-        if undefined.all():
-            raise AscendError(
-                f"the reference leaves all of {name} undefined, so there is nothing to compare; "
-                'give it values, or set "compare": false on that output',
-                Stage.REFERENCE,
-            )
-        # Zero on both sides is right under every rule, and weighs nothing in any statistic of the errors.
-        return replace(
-            comparison,
-            actual=_zeroed(comparison.actual, undefined),
-            golden=_zeroed(golden, undefined),
-            benchmark=None if benchmark is None else _zeroed(benchmark, undefined),
-            undefined=int(np.count_nonzero(undefined)),
-        )
+        return _without_undefined(comparison) if name in oracle.undefined else comparison
 
     def passes(self, name: str, actual: Array, rule: Rule | None = None) -> bool:
         if name in self.uncompared:

@@ -15,12 +15,14 @@ from ..tensors.rounding import widen
 from ..trace.flow import NARROW, Flow
 from ..trace.matmul_noise import Product
 from ..trace.replay import ReplayError, replay
-from ..trace.steps import Trace, View, whole_view
+from ..trace.steps import Step, Trace, View, whole_view
 
 _ACTIVATING = {"lt", "le", "gt", "ge", "where", "maximum", "relu", "clamp", "clamp_min"}
 _AROUND = {"cast", "fill", "add", "mul", "trunc", *_ACTIVATING}
 _CHECKED_ELEMENTS = 64
 _AGREEMENT = 1e-9
+"""Relative to the terms' sizes: far more than float64 errs by, and far less than float32 does."""
+_ROLES = ("a", "b", "bias")
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,10 @@ def _in_shape_of(product: Product, shape: Shape) -> Product:
         return product
     if math.prod(b.shape[:-2]) not in (1, math.prod(shape[:-2])):
         return product
-    b = b.reshape(*(shape[:-2] if math.prod(b.shape[:-2]) > 1 else ()), *b.shape[-2:])
-    is_whole = bias is not None and bias.size == math.prod(shape)
-    return Product(a.reshape(*shape[:-1], a.shape[-1]), b, np.reshape(bias, shape) if is_whole else bias)  # type: ignore[arg-type]
+    b_batches = shape[:-2] if math.prod(b.shape[:-2]) > 1 else ()
+    if bias is not None and bias.size == math.prod(shape):
+        bias = bias.reshape(shape)
+    return Product(a.reshape(*shape[:-1], a.shape[-1]), b.reshape(*b_batches, *b.shape[-2:]), bias)
 
 
 def rounds_narrowly(flow: Flow) -> bool:
@@ -109,18 +112,25 @@ def rounds_narrowly(flow: Flow) -> bool:
     return any(dtype and dtype.name in NARROW for roundings in flow.roundings.values() for dtype in roundings)
 
 
-def recognised(trace: Trace, expected: Array) -> MatmulForm | None:
-    matmuls = [step for step in trace.steps if step.name == "matmul"]
-    if len(matmuls) != 1 or len(trace.outputs) != 1:
-        return None
-    flow = Flow(trace)
-    after = trace.downstream(matmuls)
-    reached = {buffer for step in (*matmuls, *after) for buffer in step.writes}
+@dataclass(frozen=True)
+class _Epilogue:
+    """What the steps after a matmul seem to do. Only the values can confirm it."""
+
+    bias: View | None
+    slope: float | None
+
+
+def _epilogue(flow: Flow, matmul: Step) -> _Epilogue | None:
+    """None if the later steps do more than add a bias and apply a LeakyRelu."""
+    after = flow.trace.downstream([matmul])
     names = [step.name for step in after]
     is_activated = not _ACTIVATING.isdisjoint(names)
-    if flow.is_on_computed(matmuls[0]) or not _AROUND.issuperset(names) or names.count("mul") > is_activated:
+    most_multiplications = 1 if is_activated else 0
+    if not _AROUND.issuperset(names) or names.count("mul") > most_multiplications:
         return None
-    filled = {buffer for step in trace.steps if step.name == "fill" for buffer in step.writes}
+    reached = {buffer for step in (matmul, *after) for buffer in step.writes}
+    filled = {buffer for step in flow.trace.steps if step.name == "fill" for buffer in step.writes}
+    # The operands that do not come from the matmul. Each must be the bias, the slope or a zero.
     others = [(step.name, x) for step in after for x in step.operands if getattr(x, "buffer", None) not in reached]
     biases = [x for name, x in others if name == "add" and isinstance(x, View) and not flow.is_computed(x.buffer)]
     slopes = [float(x) for name, x in others if name == "mul" and not isinstance(x, View)]
@@ -128,19 +138,38 @@ def recognised(trace: Trace, expected: Array) -> MatmulForm | None:
     if len(biases) != names.count("add") or len(biases) > 1 or len(others) > len(biases) + len(slopes) + len(zeros):
         return None
     # A whole output of the one matmul, and not a buffer that is partly written or written again.
-    if any(view.size != view.buffer.size for step in (*matmuls, *after) for view in step.results):
+    if any(view.size != view.buffer.size for step in (matmul, *after) for view in step.results):
         return None
-    views = [x for x in (*matmuls[0].operands, *biases) if isinstance(x, View)]
+    slope = slopes[0] if slopes else 0.0
+    return _Epilogue(biases[0] if biases else None, slope if is_activated else None)
+
+
+def _form(trace: Trace, matmul: Step, epilogue: _Epilogue, shape: Shape) -> MatmulForm | None:
+    views = [x for x in (*matmul.operands, epilogue.bias) if isinstance(x, View)]
     try:
-        arrays, labels = zip(
-            *(_given(trace, *pair) for pair in zip(views, ("a", "b", "bias"), strict=False)), strict=True
-        )
+        given = [_given(trace, view, role) for view, role in zip(views, _ROLES, strict=False)]
     except ReplayError:
         return None
+    arrays = [array for array, _ in given]
     if len(arrays) < 2 or min(arrays[0].ndim, arrays[1].ndim) < 2:
         return None
-    slope = (slopes[0] if slopes else 0.0) if is_activated else None
-    form = MatmulForm(
-        _in_shape_of(Product(*arrays), expected.shape), slope, (labels[0], labels[1], (*labels, "bias")[2])
-    )
-    return replace(form, rounds_on_the_way=rounds_narrowly(flow)) if _computes_a_sample(form, expected) else None
+    a_name, b_name, *bias_names = (name for _, name in given)
+    names = (a_name, b_name, bias_names[0] if bias_names else "bias")
+    return MatmulForm(_in_shape_of(Product(*arrays), shape), epilogue.slope, names)
+
+
+def recognised(trace: Trace, expected: Array) -> MatmulForm | None:
+    matmuls = [step for step in trace.steps if step.name == "matmul"]
+    if len(matmuls) != 1 or len(trace.outputs) != 1:
+        return None
+    [matmul] = matmuls
+    flow = Flow(trace)
+    if flow.is_on_computed(matmul):
+        return None
+    epilogue = _epilogue(flow, matmul)
+    if epilogue is None:
+        return None
+    form = _form(trace, matmul, epilogue, expected.shape)
+    if form is None or not _computes_a_sample(form, expected):
+        return None
+    return replace(form, rounds_on_the_way=rounds_narrowly(flow))

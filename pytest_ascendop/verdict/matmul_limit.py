@@ -18,8 +18,15 @@ from .matmul_form import MatmulForm
 from .ruling import Ruling
 
 _SMALLEST_FLOAT32 = 2.0**-149
+_FLOAT16_UNDERFLOW = 2.0**-25
+"""Half of float16's smallest number: the most that one rounding loses among its subnormals."""
+_NEAR_OVERFLOW = FLOAT32.max * (1 - 2.0**-10)
+"""Honest errors could carry a partial sum from here past the largest float32. The gap is chosen."""
+_NARROW_ULP = 2.0**-7
+"""bfloat16's, relative to the value."""
 _REMEASUREMENTS = 3
 _LEAN_MARGIN = 2
+"""A chosen margin over the lean of a narrow sum, which is measured on a sample only."""
 _MOST_SUSPECTS = 1 << 20
 
 
@@ -35,16 +42,16 @@ def before_activation(form: MatmulForm, expected: Array) -> Array:
 def _overflows(form: MatmulForm, linear: Array) -> Array | None:
     """Where a correct kernel may or may not give a non-finite value."""
     scale = form.product.scale
-    edge = FLOAT32.max * (1 - 2.0**-10)
     # Zero times -inf is NaN, where a true ReLU gives 0.
     undefined = np.isneginf(linear) if form.slope == 0 else np.zeros((), bool)
-    if scale.dtype == np.float32 or scale.max(initial=0) < edge:
+    if scale.dtype == np.float32 or scale.max(initial=0) < _NEAR_OVERFLOW:
         return undefined if undefined.any() else None
     total = np.abs(np.nan_to_num(linear, posinf=0, neginf=0))
+    # The sums of the terms of each sign.
     greater = (scale + total) / 2
     lesser = (scale - total) / 2
-    certain = (total > FLOAT32.max) & (lesser < edge) & ((linear > 0) | (form.slope is None))
-    overflows: Array = ((greater >= edge) & ~certain) | undefined
+    certain = (total > FLOAT32.max) & (lesser < _NEAR_OVERFLOW) & ((linear > 0) | (form.slope is None))
+    overflows: Array = ((greater >= _NEAR_OVERFLOW) & ~certain) | undefined
     return overflows
 
 
@@ -65,15 +72,16 @@ def _activated(slope: float, size: Array, before: Array, doubt: float) -> Array:
 def _intermediate(form: MatmulForm, linear: Array) -> Array:
     bias = 0 if form.product.bias is None else widen(form.product.bias)
     size = np.nan_to_num(np.maximum(np.abs(linear), np.abs(linear - bias)), posinf=0)
-    return size if form.slope is None else _activated(form.slope, size, linear, 2.0**-7)
+    return size if form.slope is None else _activated(form.slope, size, linear, _NARROW_ULP)
 
 
 def _band(comparison: Comparison, form: MatmulForm, linear: Array, precision: Precision, noise: float) -> Band:
     product = form.product
     slope = form.slope
-    smallest = 2.0**-25 if precision.accumulator == "float16" else _SMALLEST_FLOAT32
+    smallest = _FLOAT16_UNDERFLOW if precision.accumulator == "float16" else _SMALLEST_FLOAT32
     subnormals = product.a.shape[-1] * smallest / precision.factor
-    limit = linear_limit = in_chunks(lambda scale: scale * noise + subnormals, product.scale)
+    linear_limit = in_chunks(lambda scale: scale * noise + subnormals, product.scale)
+    limit = linear_limit
     if slope is not None:
         doubt = max(Precision.factor, precision.factor)
         limit = in_chunks(lambda size, x: _activated(slope, widen(size), x, doubt), limit, linear)
@@ -82,6 +90,7 @@ def _band(comparison: Comparison, form: MatmulForm, linear: Array, precision: Pr
         linear_limit,
         intermediate=_intermediate(form, linear) if precision.roundings > 1 else None,
         excused=_excused(comparison, form, linear),
+        # Each product, and each partial sum, may be flushed.
         flushed_terms=2 * product.a.shape[-1] * FLOAT32.tiny,
     )
 
@@ -103,10 +112,12 @@ def _suspects(comparison: Comparison, ruling: Ruling, band: Band) -> Array:
     flat = ruling.wrong.reshape(-1)
     step = ceil_div(int(np.count_nonzero(flat)), _MOST_SUSPECTS)
     wrong = np.concatenate([span.start + np.flatnonzero(flat[span])[::step] for span in spans(flat.size, CHUNK)])
-    rounding = ulp(comparison.finite_expected.reshape(-1)[wrong], comparison.dtype) / 2
-    excess = (ruling.errors.sampled(lambda values: values.reshape(-1)[wrong]) - rounding) / band.limit.reshape(-1)[
-        wrong
-    ]
+
+    def at_wrong(values: Array) -> Array:
+        return np.asarray(values.reshape(-1)[wrong])
+
+    rounding = ulp(at_wrong(comparison.finite_expected), comparison.dtype) / 2
+    excess = (ruling.errors.sampled(at_wrong) - rounding) / at_wrong(band.limit)
     if wrong.size <= 2 * SAMPLE:
         return wrong[np.argsort(-excess)]
     order = np.argpartition(excess, (SAMPLE, wrong.size - SAMPLE))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,27 +12,38 @@ from ..model import AscendError, Stage
 from ..tensors.arrays import in_chunks
 from ..tensors.dtypes import FLOAT32, Array, U, dtype_of
 from ..tensors.rounding import widen
-from ..trace.kinds import Kind
 from ..trace.replay import ReplayError, replay
 from ..trace.shaking import keys, rounded_somehow
 from .band import Band, Precision
 from .band_check import check
+from .caveats import hints, looser_notes
 from .comparison import Comparison
 from .drift import DEVIATIONS
 from .oracle import Oracle
 from .ruling import Ruling
 from .spread import Spread
 
-STAGES = ((4, 30), (6, 10), (8, 5), (16, 2), (64, 1))
-"""A number of noisy runs, and how many times its limit an error must be for more runs to be pointless."""
+
+class Effort(NamedTuple):
+    runs: int
+    hopeless: int
+    """How many times its limit an error must be, after this many noisy runs, for more to be pointless."""
+
+
+STAGES = (Effort(4, 30), Effort(6, 10), Effort(8, 5), Effort(16, 2), Effort(64, 1))
 
 _LIMIT_PER_DEVIATION = DEVIATIONS / Precision.factor
 _WIDESPREAD = 0.02
 """Four runs underrate about one element in a thousand. This share of a large output is past chance."""
 _SAME_VALUE = 2.0**-5
+"""A relative distance of four bfloat16 ulps, within which a kernel is taken to agree with the reference's own run."""
 _SENSITIVITY_RUNS = 16
 _SENSITIVITY_STEP = 2.0**-30
+"""How far the inputs are moved: little enough for the response to be linear, and plenty for float64 to show it."""
+_RESPONSE_PER_SIZE = 1.5
+"""Chosen. Several inputs move at once, so the greatest response overrates the size of any one value."""
 _JUMP_RESPONSE = 2.0**20
+"""A response of this many times the largest output is a jump, as at a rounding boundary, and no measure of size."""
 
 
 def _intermediate(oracle: Oracle, name: str) -> Array:
@@ -45,8 +55,8 @@ def _intermediate(oracle: Oracle, name: str) -> Array:
     for key in keys(0, _SENSITIVITY_RUNS):
         moved = {x: rounded_somehow(y, key, FLOAT32, _SENSITIVITY_STEP, spares_exact=False) for x, y in floats.items()}
         with contextlib.suppress(ReplayError):
-            response = np.abs(replay(oracle.trace, inputs=moved)[name] - expected) / _SENSITIVITY_STEP / 1.5
-            # A jump, as at a rounding boundary, is no measure of size.
+            change = np.abs(replay(oracle.trace, inputs=moved)[name] - expected)
+            response = change / _SENSITIVITY_STEP / _RESPONSE_PER_SIZE
             size = np.maximum(size, np.where(response < _JUMP_RESPONSE * largest, response, 0))
     return np.asarray(size)
 
@@ -73,8 +83,7 @@ def _least_band(comparison: Comparison, precision: Precision) -> Band:
     shape = comparison.actual.shape
     band = Band(in_chunks(lambda target: U * np.abs(target), comparison.finite_expected))
     if oracle.has_own_roundings:
-        band = replace(band, stored_as=comparison.stored_as)
-        band = replace(band, excused=_special_in_own_types(comparison))
+        band = replace(band, stored_as=comparison.stored_as, excused=_special_in_own_types(comparison))
     if precision.roundings > 1:
         band = replace(band, intermediate=_intermediate(oracle, comparison.name).reshape(shape))
     return band
@@ -105,36 +114,6 @@ def _with_other_sides(comparison: Comparison, least: Band, spread: Spread, rulin
     return None if centre is comparison.expected else replace(ruling.band, centre=centre, limit=limit)
 
 
-def looser_notes(oracle: Oracle, name: str) -> Iterator[str]:
-    steps = oracle.trace.leading_to({name: oracle.trace.outputs[name]}).steps
-    if unseen := sorted({step.name for step in steps if step.kind is Kind.OPAQUE}):
-        yield (
-            f"the float limit of {name} is a looser fallback: the reference's arithmetic "
-            f"cannot be followed through {', '.join(unseen)}"
-        )
-
-
-def _hints(oracle: Oracle) -> Iterator[str]:
-    """What the limit cannot allow for, in case that is why the output failed."""
-    trace = oracle.trace
-    if place := next(filter(None, trace.taken_out), None):
-        yield (
-            f"{Path(place.file).name}:{place.line} turns a computed float into a Python number, whose rounding "
-            "is not allowed for; keep it as a tensor"
-        )
-    tables = (x for x in trace.buffers if x.constant is not None and x.dtype == "float64" and x.size > 1)
-    if any(np.any(x.constant != np.asarray(x.constant, np.float32)) for x in tables):
-        yield (
-            "the reference builds float64 arrays of its own, such as angles or a table, and errors in computing them "
-            "are not allowed for; if the kernel computes them too, derive them from an input"
-        )
-    if oracle.hides_roundings:
-        yield (
-            "the reference ran on float64 NumPy arrays, where it rounds nothing; if the kernel rounds as it does on "
-            "tensors, annotate a parameter as torch.Tensor"
-        )
-
-
 def _by_stages(comparison: Comparison, least: Band, precision: Precision) -> Ruling:
     spread = comparison.spread(precision)
     for runs, hopeless in STAGES:
@@ -143,7 +122,8 @@ def _by_stages(comparison: Comparison, least: Band, precision: Precision) -> Rul
         if not ruling.passed and (band := _with_other_sides(comparison, least, spread, ruling)):
             ruling = check(comparison, band, precision)
         is_widespread = not comparison.oracle.is_small and ruling.drift is None and ruling.wrong.mean() > _WIDESPREAD
-        if ruling.passed or ((ruling.limit_used > hopeless or is_widespread) and not spread.has_rare_turns):
+        is_hopeless = ruling.limit_used > hopeless or is_widespread
+        if ruling.passed or (is_hopeless and not spread.has_rare_turns):
             break
     return ruling
 
@@ -163,5 +143,5 @@ def by_replays(comparison: Comparison, precision: Precision) -> Ruling:
     return replace(
         ruling,
         notes=tuple(looser_notes(oracle, comparison.name)),
-        hints=() if ruling.passed else tuple(_hints(oracle)),
+        hints=() if ruling.passed else tuple(hints(oracle)),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,14 @@ class Ruling:
         return self.tolerances.whole
 
 
+class _Badness(NamedTuple):
+    """Orders elements: by the share of the limit used, then by the error, and then the earlier is the worse."""
+
+    limit_used: float
+    error: float
+    negated_place: int
+
+
 def share(count: int, total: int) -> str:
     return f"{count:,} of {total:,} elements ({100 * count / max(total, 1):.3g}%)"
 
@@ -67,7 +76,7 @@ def every_element(
     tolerances = Deferred.of(tolerance)
     wrong = np.empty(math.prod(errors.shape), bool)
     past_half = 0
-    best = (0.0, 0.0, 0)
+    worst = _Badness(0.0, 0.0, 0)
     for span in spans(wrong.size, CHUNK):
         found = errors.piece(span)
         allowed = tolerances.piece(span)
@@ -78,7 +87,9 @@ def every_element(
         place = int(shares.argmax())
         if math.isinf(shares[place]):
             place = int(np.where(np.isinf(shares), found, 0).argmax())
-        best = max(best, (float(shares[place]), float(found[place]), -span.start - place))
+        worst = max(worst, _Badness(float(shares[place]), float(found[place]), -span.start - place))
     count = int(np.count_nonzero(wrong))
     reason = f"{share(count, wrong.size)} {complaint}" if count else None
-    return Ruling(reason, errors, tolerances, wrong.reshape(errors.shape), -best[2], best[0], past_half)
+    return Ruling(
+        reason, errors, tolerances, wrong.reshape(errors.shape), -worst.negated_place, worst.limit_used, past_half
+    )

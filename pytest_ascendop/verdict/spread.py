@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,7 +22,9 @@ Watched = str | Step
 """An output by its name, or what a jump or a choice decides by."""
 
 _POOLED_WIDTH = 32
+"""Shorter rows have too few elements to show whether they are alike."""
 _POOLED_BELOW_RUNS = 64
+"""With this many runs, each element's own deviation is good enough."""
 _CHANCE_VARIATION = 3
 """With k runs, a variance's own relative variance is at most 2 / k. Past this many k-ths, a row is uneven."""
 _MOST_POOLED = 8
@@ -115,12 +118,11 @@ class Spread:
             gauge = self._gauges[key]
             self._slope_squares[key] += np.square(gauge.slopes(widen(gauge.sample(values)) - gauge.values))
         # A run that overflows says nothing about rounding. A choice's key that is masked at times may be anything.
-        unknown = np.inf if isinstance(key, Step) and key.kind is Kind.CHOICE else 0
+        is_choice = isinstance(key, Step) and key.kind is Kind.CHOICE
         for squares, found, centre in chunks(self._squares[key], values, self.centre[key]):
             distance = np.square(widen(found) - centre)
-            squares += np.where(
-                np.isfinite(distance), distance, np.where(found == centre, 0, unknown) if unknown else 0
-            )
+            if_not_finite = np.where(found == centre, 0, np.inf) if is_choice else 0
+            squares += np.where(np.isfinite(distance), distance, if_not_finite)
 
     def extend(self, runs: int) -> None:
         while self.runs < runs:
@@ -163,12 +165,16 @@ class Spread:
     def other_sides(self) -> list[Spread]:
         """The replays in which every doubtful lone jump goes down, and up. They have made no noisy run yet."""
         if self.runs not in self._sides:
-            doubts = {jump: reach for jump in self.flow.lone_jumps if (reach := self._doubt(jump)) is not None}
-            self._sides = {self.runs: []}
-            for side in (-1, 1) if doubts else ():
-                shifts = {jump: side * reach for jump, reach in doubts.items()}
-                try:
-                    self._sides[self.runs].append(Spread(self.model, self.settled, shifts=shifts))
-                except ReplayError:
-                    continue
+            self._sides = {self.runs: self._shifted_both_ways()}
         return self._sides[self.runs]
+
+    def _shifted_both_ways(self) -> list[Spread]:
+        doubts = {jump: reach for jump in self.flow.lone_jumps if (reach := self._doubt(jump)) is not None}
+        if not doubts:
+            return []
+        sides = []
+        for sign in (-1, 1):
+            shifts = {jump: sign * reach for jump, reach in doubts.items()}
+            with contextlib.suppress(ReplayError):
+                sides.append(Spread(self.model, self.settled, shifts=shifts))
+        return sides

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,43 +14,88 @@ from ..tensors.rounding import ulp, widen
 from .comparison import Comparison, float_distance
 from .ruling import Ruling, every_element, share
 
+T = TypeVar("T")
+
 _EPSILON = 1e-7
+"""What the standards add to the golden's size before they divide by it."""
+_SHARE_SLACK = 1 + 1e-12
+"""So that a count of exactly the allowed share passes, however that share is rounded."""
+_CAP_ULPS = 32
+"""mixed_tolerance's cap is at least this many ulps, since a fixed one fails perfectly rounded large values."""
+_MARE_THRESHOLDS = 10
+"""mere_mare lets the greatest relative error be this many times the threshold for the mean."""
+_USELESS_BENCHMARK = 0.25
+"""Ours, and chosen: a benchmark whose RMS error is past this share of the values is wrong, and not just imprecise."""
+_SMALL_VALUES_RATIO = 2
+"""double_benchmark lets this many times as many small values be off as the benchmark has."""
+_MSOPST_SMALL = 2.0**-14
+"""msopst measures an error relative to no less than this, over its threshold."""
+_MSOPST_EPSILON = 1e-9
+_MSOPST_GROSS = 0.1
+"""A relative error that msopst exempts in no element."""
 
-# (rtol, atol)
+
+class _Close(NamedTuple):
+    rtol: float
+    atol: float
+
+
+class _Mixed(NamedTuple):
+    rtol: float
+    atol: float
+    cap: float
+
+
+class _Relative(NamedTuple):
+    """T, S and E in docs/rules.md."""
+
+    threshold: float
+    small: float
+    small_error: float
+
+
+class _Figures(NamedTuple):
+    """The greatest relative error, the mean one, and the RMS error."""
+
+    mare: float
+    mere: float
+    rmse: float
+
+
 _ASSERT_CLOSE = {
-    "float16": (1e-3, 1e-5),
-    "bfloat16": (1.6e-2, 1e-5),
-    "float32": (1.3e-6, 1e-5),
-    "float64": (1e-7, 1e-7),
+    "float16": _Close(1e-3, 1e-5),
+    "bfloat16": _Close(1.6e-2, 1e-5),
+    "float32": _Close(1.3e-6, 1e-5),
+    "float64": _Close(1e-7, 1e-7),
 }
-# (rtol, atol, cap)
 _MIXED = {
-    "float16": (2.0**-9, 2.0**-9, 0.1),
-    "bfloat16": (2.0**-6, 2.0**-6, 1.0),
-    "float32": (2.0**-10, 2.0**-16, 0.01),
-    "float8_e4m3fn": (2.0**-2, 2.0**-4, 1.0),
-    "float8_e5m2": (2.0**-1, 2.0**-3, 0.1),
+    "float16": _Mixed(2.0**-9, 2.0**-9, 0.1),
+    "bfloat16": _Mixed(2.0**-6, 2.0**-6, 1.0),
+    "float32": _Mixed(2.0**-10, 2.0**-16, 0.01),
+    "hf32": _Mixed(2.0**-9, 2.0**-10, 0.1),
+    "float8_e4m3fn": _Mixed(2.0**-2, 2.0**-4, 1.0),
+    "float8_e5m2": _Mixed(2.0**-1, 2.0**-3, 0.1),
 }
-# (relative threshold T, small-value bound S, small-value error E)
 _RELATIVE = {
-    "float16": (2.0**-10, 2.0**-11, 2.0**-16),
-    "bfloat16": (2.0**-7, 2.0**-8, 2.0**-16),
-    "float32": (2.0**-13, 2.0**-14, 2.0**-30),
-    "float8_e4m3fn": (2.0**-3, 2.0**-4, 2.0**-6),
-    "float8_e5m2": (2.0**-2, 2.0**-3, 2.0**-5),
+    "float16": _Relative(2.0**-10, 2.0**-11, 2.0**-16),
+    "bfloat16": _Relative(2.0**-7, 2.0**-8, 2.0**-16),
+    "float32": _Relative(2.0**-13, 2.0**-14, 2.0**-30),
+    "hf32": _Relative(2.0**-11, 2.0**-12, 2.0**-28),
+    "float8_e4m3fn": _Relative(2.0**-3, 2.0**-4, 2.0**-6),
+    "float8_e5m2": _Relative(2.0**-2, 2.0**-3, 2.0**-5),
 }
-_HF32_MIXED = (2.0**-9, 2.0**-10, 0.1)
-_HF32_RELATIVE = (2.0**-11, 2.0**-12, 2.0**-28)
-# The greatest ratios of (MARE, MERE, RMSE) to the benchmark's.
-LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
-
-Triple = tuple[float, float, float]
+LEVELS = {"L0": _Figures(10, 2, 2), "L1": _Figures(5, 1.5, 1.5), "L2": _Figures(2, 1.2, 1.2)}
+"""The greatest ratios of a kernel's figures to the benchmark's."""
 
 
-def _column(table: dict[str, Triple], hf32: Triple, comparison: Comparison) -> Triple:
+def _defaults(table: dict[str, T], comparison: Comparison) -> T:
     if comparison.uses_hf32 and comparison.dtype.name == "float32":
-        return hf32
+        return table["hf32"]
     return table.get(comparison.dtype.name, table["float32"])
+
+
+def _given_or(given: float | None, default: float) -> float:
+    return default if given is None else given
 
 
 def _size(values: Array) -> Array:
@@ -66,7 +112,7 @@ def _against_stored_golden(comparison: Comparison) -> tuple[Array, Array]:
 def _exempting(ruling: Ruling, allowed: float) -> Ruling:
     count = int(np.count_nonzero(ruling.wrong))
     total = ruling.wrong.size
-    if count <= allowed * total * (1 + 1e-12):
+    if count <= allowed * total * _SHARE_SLACK:
         return replace(ruling, reason=None)
     return replace(ruling, reason=f"{ruling.reason}; {100 * allowed:.3g}% may be") if allowed else ruling
 
@@ -90,9 +136,9 @@ def exact(comparison: Comparison) -> Ruling:
 
 
 def allclose(comparison: Comparison, rtol: float | None = None, atol: float | None = None) -> Ruling:
-    usual_rtol, usual_atol = _ASSERT_CLOSE.get(comparison.dtype.name, (0, 0))
+    usual = _ASSERT_CLOSE.get(comparison.dtype.name, _Close(0, 0))
     error, size = _against_stored_golden(comparison)
-    return every_element(error, (usual_atol if atol is None else atol) + (usual_rtol if rtol is None else rtol) * size)
+    return every_element(error, _given_or(atol, usual.atol) + _given_or(rtol, usual.rtol) * size)
 
 
 def error_ratio(comparison: Comparison, rtol: float = 1e-6, atol: float = 1e-9, error_tol: float = 1e-4) -> Ruling:
@@ -108,11 +154,13 @@ def mixed_tolerance(
 ) -> Ruling:
     if not comparison.dtype.is_float:
         return exact(comparison)
-    usual = _column(_MIXED, _HF32_MIXED, comparison)
-    rtol, atol, cap = (u if given is None else given for given, u in zip((rtol, atol, cap), usual, strict=True))
+    usual = _defaults(_MIXED, comparison)
+    rtol = _given_or(rtol, usual.rtol)
+    atol = _given_or(atol, usual.atol)
+    cap = _given_or(cap, usual.cap)
     matches = every_element(comparison.error, atol + rtol * np.abs(comparison.finite_expected))
-    over_cap = comparison.error > np.maximum(cap, 32 * ulp(comparison.finite_expected, comparison.dtype))
-    return _failing(_exempting(matches, 1 - min_match), over_cap, f"are past the cap of {cap:g} or 32 ulp")
+    over_cap = comparison.error > np.maximum(cap, _CAP_ULPS * ulp(comparison.finite_expected, comparison.dtype))
+    return _failing(_exempting(matches, 1 - min_match), over_cap, f"are past the cap of {cap:g} or {_CAP_ULPS} ulp")
 
 
 def _mean_and_max(values: Array) -> tuple[float, float]:
@@ -122,15 +170,18 @@ def _mean_and_max(values: Array) -> tuple[float, float]:
 def mere_mare(comparison: Comparison, threshold: float | None = None) -> Ruling:
     if not comparison.dtype.is_float:
         return exact(comparison)
-    threshold = _column(_RELATIVE, _HF32_RELATIVE, comparison)[0] if threshold is None else threshold
+    if threshold is None:
+        threshold = _defaults(_RELATIVE, comparison).threshold
+    greatest = _MARE_THRESHOLDS * threshold
     error, size = _against_stored_golden(comparison)
     relative = error / (size + _EPSILON)
     mere, mare = _mean_and_max(relative)
-    ruling = every_element(error, 10 * threshold * (size + _EPSILON))
-    if mere < threshold and mare < 10 * threshold:
+    ruling = every_element(error, greatest * (size + _EPSILON))
+    if mere < threshold and mare < greatest:
         return replace(ruling, reason=None)
-    reason = f"MERE is {mere:.3g} (must be under {threshold:.3g}) and MARE {mare:.3g} (under {10 * threshold:.3g})"
-    return replace(ruling, reason=reason, wrong=relative >= threshold * (10 if mare >= 10 * threshold else 1))
+    reason = f"MERE is {mere:.3g} (must be under {threshold:.3g}) and MARE {mare:.3g} (under {greatest:.3g})"
+    broken = greatest if mare >= greatest else threshold
+    return replace(ruling, reason=reason, wrong=relative >= broken)
 
 
 def _benchmark_error(comparison: Comparison, dtype: DType) -> tuple[Array, Array]:
@@ -139,7 +190,8 @@ def _benchmark_error(comparison: Comparison, dtype: DType) -> tuple[Array, Array
     benchmark = widen(comparison.rounded(given.reshape(comparison.actual.shape)))
     error = float_distance(benchmark, comparison.expected, dtype, comparison.overflow).whole
     usable = np.isfinite(error)
-    if rms(error[usable]) > max(0.25 * rms(comparison.finite_expected[usable]), dtype.tiny) or not usable.any():
+    most = max(_USELESS_BENCHMARK * rms(comparison.finite_expected[usable]), dtype.tiny)
+    if rms(error[usable]) > most or not usable.any():
         raise AscendError(
             f"the benchmark's {comparison.name} is far from the reference, so anything would match its accuracy",
             Stage.BENCHMARK,
@@ -148,11 +200,19 @@ def _benchmark_error(comparison: Comparison, dtype: DType) -> tuple[Array, Array
     return error, same & ~np.isfinite(benchmark)
 
 
+def _ratio_complaints(ours: _Figures, floors: _Figures, ratios: _Figures) -> list[str]:
+    return [
+        f"{name.upper()} is {figure / floor:.3g} times the benchmark's (at most {most})"
+        for name, figure, floor, most in zip(_Figures._fields, ours, floors, ratios, strict=True)
+        if not figure / floor <= most
+    ]
+
+
 def double_benchmark(comparison: Comparison, level: str = "L1") -> Ruling:
     if not comparison.dtype.is_float or not comparison.actual.size:
         steps = 1.0 if comparison.oracle.has_floats and comparison.dtype.name != "bool" else 0.0
         return every_element(comparison.error, np.full(comparison.error.shape, steps))
-    _, small, small_error = _column(_RELATIVE, _HF32_RELATIVE, comparison)
+    _, small, small_error = _defaults(_RELATIVE, comparison)
     theirs, shared = _benchmark_error(comparison, comparison.dtype)
     ours = np.where(shared, 0, comparison.error)
     size = np.abs(comparison.finite_expected)
@@ -161,22 +221,17 @@ def double_benchmark(comparison: Comparison, level: str = "L1") -> Ruling:
     normal = finite & (size >= small)
     is_small = finite & (size < small)
 
-    def figures(error: Array) -> Triple:
+    def figures(error: Array) -> _Figures:
         mere, mare = _mean_and_max(error[normal] / (size[normal] + _EPSILON))
-        return mare, mere, rms(error[normal])
+        return _Figures(mare, mere, rms(error[normal]))
 
-    floors = [max(figure, small) for figure in figures(theirs)]
-    complaints = [
-        f"{name} is {figure / floor:.3g} times the benchmark's (at most {most})"
-        for name, figure, floor, most in zip(
-            ("MARE", "MERE", "RMSE"), figures(ours), floors, LEVELS[level], strict=True
-        )
-        if not figure / floor <= most
-    ]
-    mine, allowed = (int(np.count_nonzero(is_small & (error > small_error))) for error in (ours, theirs))
-    if mine > 2 * max(allowed, 1):
-        complaints.append(f"{mine:,} small values are off, against the benchmark's {allowed:,} (at most twice)")
-    tolerance = np.where(is_small, small_error, LEVELS[level][0] * floors[0] * size)
+    floors = _Figures(*(max(figure, small) for figure in figures(theirs)))
+    complaints = _ratio_complaints(figures(ours), floors, LEVELS[level])
+    ours_off = int(np.count_nonzero(is_small & (ours > small_error)))
+    theirs_off = int(np.count_nonzero(is_small & (theirs > small_error)))
+    if ours_off > _SMALL_VALUES_RATIO * max(theirs_off, 1):
+        complaints.append(f"{ours_off:,} small values are off, against the benchmark's {theirs_off:,} (at most twice)")
+    tolerance = np.where(is_small, small_error, LEVELS[level].mare * floors.mare * size)
     ruling = every_element(ours, tolerance)
     wrong = ours > theirs if complaints and ruling.passed else ruling.wrong
     return replace(ruling, reason="; ".join(complaints) or None, wrong=wrong)
@@ -184,11 +239,11 @@ def double_benchmark(comparison: Comparison, level: str = "L1") -> Ruling:
 
 def msopst(comparison: Comparison, threshold: float = 0.01, ratio: float = 0.05) -> Ruling:
     error, size = _against_stored_golden(comparison)
-    floor = 2.0**-14 / threshold if threshold else 0.0
-    scale = np.maximum(np.maximum(size, _size(comparison.actual)), floor) + 1e-9
+    floor = _MSOPST_SMALL / threshold if threshold else 0.0
+    scale = np.maximum(np.maximum(size, _size(comparison.actual)), floor) + _MSOPST_EPSILON
     ruling = every_element(error, np.maximum(np.nextafter(threshold, 0), threshold * scale))
-    gross = ruling.wrong & (error / scale >= 0.1)
-    return _failing(_exempting(ruling, ratio), gross, "are off by 10% or more")
+    gross = ruling.wrong & (error / scale >= _MSOPST_GROSS)
+    return _failing(_exempting(ruling, ratio), gross, f"are off by {_MSOPST_GROSS:.0%} or more")
 
 
 def global_limit(comparison: Comparison, factor: float = 10.0, floor: float = 1e-3) -> Ruling:

@@ -14,6 +14,7 @@ from .comparison import Comparison
 from .ruling import Ruling
 
 PLAINLY_WRONG = 0.1
+"""A relative error that no one would take for rounding. The messages below spell it out as 10%."""
 _SAMPLE = 1024
 _ROW_SAMPLE = 8
 
@@ -38,6 +39,18 @@ def _junk_rows(comparison: Comparison, ruling: Ruling, typical: float) -> int:
     return int(np.count_nonzero((limits > PLAINLY_WRONG * sizes).all(axis=1)))
 
 
+def _wrong_output_that_passes(comparison: Comparison, passes: Callable[[Array], bool]) -> str | None:
+    name = comparison.name
+    right = widen(comparison.rounded(comparison.expected))
+    for scale, what in ((0, f"an all-zero {name}"), (1 + PLAINLY_WRONG, f"a {name} that is 10% off")):
+        wrong = comparison.rounded(np.where(np.isfinite(right), scale * right, right))
+        # Rounding to a coarse type may undo the change.
+        is_far = np.abs(widen(wrong) - right) > PLAINLY_WRONG / 2 * np.abs(right)
+        if is_far[right != 0].any() and passes(wrong):
+            return what
+    return None
+
+
 def weakness(comparison: Comparison, ruling: Ruling, passes: Callable[[Array], bool]) -> str | None:
     """Why a pass is weak, if it is. `passes` judges another output by the same rule."""
     name = comparison.name
@@ -52,13 +65,9 @@ def weakness(comparison: Comparison, ruling: Ruling, passes: Callable[[Array], b
     limits = ruling.tolerances.sampled(lambda values: values.reshape(-1)[places])
     # A rule may exempt some elements, so only a sample that is mostly beyond doubt saves running it again.
     is_tight = np.mean(2 * limits < PLAINLY_WRONG * sizes) > 0.5
-    if not is_tight and (comparison.dtype.is_float or ruling.notes or limits.any()):
-        right = widen(comparison.rounded(comparison.expected))
-        for scale, what in ((0, f"an all-zero {name}"), (1 + PLAINLY_WRONG, f"a {name} that is 10% off")):
-            wrong = comparison.rounded(np.where(np.isfinite(right), scale * right, right))
-            is_plainly_wrong = (np.abs(widen(wrong) - right) > PLAINLY_WRONG / 2 * np.abs(right))[right != 0].any()
-            if is_plainly_wrong and passes(wrong):
-                return f"{what} would pass too: the values are small beside the limit"
+    allows_errors = comparison.dtype.is_float or ruling.notes or limits.any()
+    if not is_tight and allows_errors and (what := _wrong_output_that_passes(comparison, passes)):
+        return f"{what} would pass too: the values are small beside the limit"
     is_sampled_whole = len(places) == comparison.actual.size
     typical = rms(sizes) or 1.0
     if is_sampled_whole and limits.max() < PLAINLY_WRONG * typical:
