@@ -116,7 +116,7 @@ def truncations(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     narrow = NARROW.get(step.writes[0].dtype)
     if step.name == "cast" and narrow and step.reads and step.reads[0].dtype not in NARROW:
         message = f"the cast to {narrow.name} rounds toward zero, and not to nearest"
-        change = on_operand(lambda x: round_to(np.asarray(x, np.float64), narrow, "TRUNC"))
+        change = on_operand(lambda x: round_to(np.asarray(x, np.float64), narrow, RoundMode.TRUNC))
         yield Edit("truncated", message, step.place, target, change)
 
 
