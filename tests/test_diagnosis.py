@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import BF16, operands, quant_inputs, quick, recording, uniform
 
-from pytest_ascendop import assess, emulate, verify
+from pytest_ascendop import emulate, verify
+from pytest_ascendop.runner import assess_output
 from pytest_ascendop.verdict.rules import RULES
 
 INPUTS, RIGHT = operands(200, 100, 300, bias=True)
@@ -131,7 +132,7 @@ def test_boxes_have_a_range_for_every_axis():
 
 
 def test_a_pass_is_not_diagnosed(monkeypatch):
-    monkeypatch.setattr(assess, "Evidence", None)
+    monkeypatch.setattr(assess_output, "Evidence", None)
     assert judged(RIGHT).passed
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..model import FindingKind
 from ..tensors.dtypes import Array
-from ..tensors.rounding import round_to, widen
+from ..tensors.rounding import RoundMode, round_to, widen
 from ..trace import edits_of_places, edits_of_values
 from ..trace.editing import Dial, Edit, Editor, on_result
 from ..trace.edits import in_pairs, proposed
@@ -111,7 +111,7 @@ class Search:
         dtype = self.failure.dtype
 
         def truncate(values: Array) -> Array:
-            return round_to(widen(values), dtype, "TRUNC")
+            return round_to(widen(values), dtype, RoundMode.TRUNC)
 
         if dtype.is_float:
             yield self._on_output(FindingKind.TRUNCATED, truncation_text(dtype), truncate)

@@ -69,7 +69,7 @@ def _by_steps(search: Investigation) -> None:
         return
     wrong = search.pending.reshape(evidence.comparison.actual.shape).copy()
     for found in by_edits(evidence, wrong):
-        kind = FindingKind(found.edit.kind)
+        kind = found.edit.kind
         is_everywhere = found.is_everywhere and kind is not FindingKind.MISPLACED
         search.record(kind, _edit_text(found), found.elements, found.edit.place, is_everywhere=is_everywhere)
     _record_unchanged(search)

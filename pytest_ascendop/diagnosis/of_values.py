@@ -9,7 +9,7 @@ import numpy as np
 from ..model import FindingKind
 from ..tensors.arrays import PREFILL_BYTE, bits_of
 from ..tensors.dtypes import Array
-from ..tensors.rounding import round_to
+from ..tensors.rounding import RoundMode, round_to
 from .blocks import take
 from .boxes import spanned
 from .evidence import Evidence
@@ -110,8 +110,8 @@ def truncated(patch: Patch) -> Iterator[Hypothesis]:
         actual = take(evidence.actual, rows, columns)
         expected = take(evidence.expected, rows, columns)
         slack = evidence.slack(rows, columns)
-        low = round_to(expected - slack, dtype, "TRUNC")
-        high = round_to(expected + slack, dtype, "TRUNC")
+        low = round_to(expected - slack, dtype, RoundMode.TRUNC)
+        high = round_to(expected + slack, dtype, RoundMode.TRUNC)
         is_cut = (low <= actual) & (actual <= high)
         is_right = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         return _misfit_of_test(is_cut | is_right)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model import Finding, Shape, TensorSpec, Word
+from ..model import Finding, FindingKind, Shape, TensorSpec, Word
 from ..tensors.arrays import PREFILL_BYTE, ceil_div, ceil_to, octets_of
 from ..tensors.dtypes import Array, dtype_named
 from ..tensors.files import stored_bytes
@@ -82,7 +82,9 @@ class GlobalMemory:
         for by_tensor in self._overruns.values():
             for by_core in by_tensor.values():
                 first, *others = sorted(by_core)
-                findings.append(Finding(self._output.name, "out_of_bounds", None, by_core[first] + _also(others)))
+                findings.append(
+                    Finding(self._output.name, FindingKind.OUT_OF_BOUNDS.value, None, by_core[first] + _also(others))
+                )
         return findings
 
 

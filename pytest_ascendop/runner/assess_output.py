@@ -11,7 +11,7 @@ from ..diagnosis.findings import diagnose
 from ..diagnosis.message import worst_line
 from ..diagnosis.picture import heat_map, text_map
 from ..kernels.spec import KernelRun
-from ..model import Finding, Json
+from ..model import Finding, FindingKind, Json
 from ..tensors.dtypes import Array, dtype_of
 from ..text.wording import shape_text
 from ..verdict.judge import Judge
@@ -77,7 +77,7 @@ def _setting_that_passes(evidence: Evidence, rule: Rule, kinds: set[str]) -> Rul
         flushing = replace(rule, given={**rule.given, "subnormals": "flush"})
         if flushing.apply(comparison).passed:
             return flushing
-    if kinds != {"precision"}:
+    if kinds != {FindingKind.PRECISION}:
         return None
     rules = (replace(rule, given={**rule.given, **setting}) for setting in _SETTINGS)
     return next((other for other in rules if other != rule and other.apply(comparison).passed), None)
@@ -96,7 +96,7 @@ def _with_diagnosis(failed: OutputVerdict, evidence: Evidence, root: Path, *, is
     diagnosis = diagnose(evidence, root, is_real=is_real)
     kinds = {finding.kind for finding in diagnosis.findings}
     notes = list(failed.notes)
-    if kinds <= {"unexplained", "precision"}:
+    if kinds <= {FindingKind.UNEXPLAINED, FindingKind.PRECISION}:
         notes += evidence.ruling.hints
     if failed.rule.uses_float_limit and (looser := _setting_that_passes(evidence, failed.rule, kinds)):
         note = f"{comparison.name} passes the rule {looser}; set that only if the kernel is meant to work so"
@@ -150,7 +150,7 @@ def _assess_values(judge: Judge, output: OutputVerdict, tiling: Mapping[str, int
         return _with_diagnosis(failed, evidence, judge.root, is_real=is_real)
     except Exception as error:  # The verdict stands, whatever becomes of its explanation.
         why = "ran out of memory" if isinstance(error, MemoryError) else f"raised {type(error).__name__}: {error}"
-        finding = Finding(name, "unexplained", None, f"the search for a cause {why}")
+        finding = Finding(name, FindingKind.UNEXPLAINED.value, None, f"the search for a cause {why}")
         return replace(failed, findings=[finding], causes=[f"{finding.kind}: {finding.message}"])
 
 
@@ -166,4 +166,6 @@ def assess_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, 
     if problem is None:
         return _assess_values(judge, output, tiling)
     complaint = f"{name} {problem}"
-    return replace(output, complaint=complaint, findings=[Finding(name, "unexplained", None, complaint)])
+    return replace(
+        output, complaint=complaint, findings=[Finding(name, FindingKind.UNEXPLAINED.value, None, complaint)]
+    )

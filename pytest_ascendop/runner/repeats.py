@@ -10,7 +10,7 @@ import numpy as np
 from ..diagnosis.boxes import tightened
 from ..diagnosis.geometry import per_axis, place_text
 from ..kernels.spec import KernelRun
-from ..model import Finding
+from ..model import Finding, FindingKind
 from ..tensors.arrays import bits_of
 from ..tensors.rounding import widen
 from ..text.wording import counted
@@ -45,7 +45,7 @@ def _differences(judge: Judge, first: KernelRun, later: KernelRun, number: int) 
             axes = per_axis(box, before.shape)
             count = counted(int(np.count_nonzero(differs)), "element")
             message = f"{place_text(axes, before.shape)}: run {number} differs from run 1 in {count}"
-            yield Finding(name, "nondeterministic", axes, message)
+            yield Finding(name, FindingKind.NONDETERMINISTIC.value, axes, message)
 
 
 def _left_over(judge: Judge, before: KernelRun, between: KernelRun) -> Iterator[Finding]:
@@ -59,7 +59,7 @@ def _left_over(judge: Judge, before: KernelRun, between: KernelRun) -> Iterator[
         if stale.mean() > _CHANCE_SHARE and (box := tightened(stale.reshape(-1, stale.shape[-1]))):
             axes = per_axis(box, values.shape)
             message = f"{place_text(axes, values.shape)}: still the answer to the run before, on other inputs"
-            yield Finding(name, "unwritten", axes, message)
+            yield Finding(name, FindingKind.UNWRITTEN.value, axes, message)
 
 
 def repeated(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..model import FindingKind
 from ..tensors.dtypes import Array
 from .kinds import Kind
 from .replay import ReplayError, Results, computed, plainly, replay
@@ -48,8 +49,7 @@ Change = Callable[[Step, int], Step]
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    kind: str
-    """Of the finding that it gives."""
+    kind: FindingKind
     message: str
     place: Place | None
     targets: Targets = ()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..model import FindingKind
 from ..tensors.dtypes import Array
 from .editing import Edit, Editor, Site, instead, on_operand
 from .edits_of_values import number_text
@@ -103,7 +104,7 @@ def _gains_plus_one(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     for position, operand in enumerate(step.operands):
         if isinstance(operand, View) and operand.buffer in editor.origins and operand.size < step.results[0].size:
             message = f"it multiplies by 1 + {editor.origins[operand.buffer]}"
-            yield Edit("step", message, step.place, site.operand(position), on_operand(lambda x: 1 + x))
+            yield Edit(FindingKind.STEP, message, step.place, site.operand(position), on_operand(lambda x: 1 + x))
 
 
 def _epsilon_inside(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
@@ -111,7 +112,7 @@ def _epsilon_inside(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     if before and before.name == "sqrt" and isinstance(epsilon := step.operands[-1], float):
         message = f"{number_text(epsilon)} is added before the root, and not after"
         change = instead(lambda root, _: np.sqrt(root * root + epsilon))
-        yield Edit("step", message, step.place, site.operand(0), change)
+        yield Edit(FindingKind.STEP, message, step.place, site.operand(0), change)
 
 
 def _epsilon_outside(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
@@ -124,17 +125,17 @@ def _epsilon_outside(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     power = 1 if step.name == "sqrt" else -1
     message = f"{number_text(epsilon)} is added after the root, and not before"
     change = instead(lambda x: (np.sqrt(np.maximum(x - epsilon, 0)) + epsilon) ** power)
-    yield Edit("step", message, step.place, site.operand(0), change)
+    yield Edit(FindingKind.STEP, message, step.place, site.operand(0), change)
 
 
 def siblings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     for message, function in _SIBLINGS.get(step.name, {}).items():
-        yield Edit("step", message, step.place, site.operand(0), instead(function))
+        yield Edit(FindingKind.STEP, message, step.place, site.operand(0), instead(function))
     if step.name == "mul":
         yield from _gains_plus_one(editor, site, step)
     if _is_square(step):
         message = "it is the absolute value, and not the square"
-        yield Edit("step", message, step.place, site.operand(0), instead(lambda x, *_: abs(x)))
+        yield Edit(FindingKind.STEP, message, step.place, site.operand(0), instead(lambda x, *_: abs(x)))
     if step.name == "add":
         yield from _epsilon_inside(editor, site, step)
     if step.name in ("sqrt", "rsqrt"):

@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from ..model import FindingKind
 from ..tensors.arrays import ceil_to
 from ..tensors.dtypes import Array
 from .editing import Edit, Editor, Site, calling, on_operand, on_result, operand_set_to, shifted
@@ -71,7 +72,7 @@ def other_diagonals(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     # `off_by_one` reaches the corner from the diagonals next to it.
     if corner is not None and len(step.operands) > 1 and step.operands[1] not in (corner - 1, corner, corner + 1):
         message = "the mask's diagonal starts at the top left corner"
-        yield Edit("step", message, step.place, site.operand(1), operand_set_to(corner))
+        yield Edit(FindingKind.STEP, message, step.place, site.operand(1), operand_set_to(corner))
 
 
 def _bounds_near(bound: int) -> list[int]:
@@ -89,7 +90,9 @@ def other_bounds(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
         return
     target = site.operand(len(step.operands) - 1)
     for other in _bounds_near(bound):
-        yield Edit("step", f"the constant is {other}, and not {bound}", step.place, target, operand_set_to(other))
+        yield Edit(
+            FindingKind.STEP, f"the constant is {other}, and not {bound}", step.place, target, operand_set_to(other)
+        )
 
 
 def _padded_by(mode: Any, step: Step, position: int, operands: list[Any]) -> Any:
@@ -108,21 +111,25 @@ def other_paddings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
         return
     target = site.operand(0)
     for mode, verb in _PADDING_MODES.items():
-        yield Edit("step", f"the padding {verb} the edge", step.place, target, calling(partial(_padded_by, mode)))
+        yield Edit(
+            FindingKind.STEP, f"the padding {verb} the edge", step.place, target, calling(partial(_padded_by, mode))
+        )
     for by in _PADDING_SHIFTS:
         message = f"the padding on the left is {abs(by)} {'shorter' if by > 0 else 'longer'}"
-        yield Edit("step", message, step.place, target, on_result(partial(shifted, by=by, with_zeros=True)))
+        yield Edit(FindingKind.STEP, message, step.place, target, on_result(partial(shifted, by=by, with_zeros=True)))
 
 
 def _slipped_step(site: Site, step: Step, slip: _Slip) -> Iterator[Edit]:
     if step.name in TRIANGLES and len(step.operands) > 1:
         message = f"the mask's diagonal is one further {slip.side}"
-        yield Edit("step", message, step.place, site.operand(1), on_operand(slip.added))
+        yield Edit(FindingKind.STEP, message, step.place, site.operand(1), on_operand(slip.added))
     if step.name in COMPARISONS and _is_integers(step.operands[0]):
         message = f"the bound that is compared with is {slip.amount}"
-        yield Edit("step", message, step.place, site.operand(1), on_operand(slip.added))
+        yield Edit(FindingKind.STEP, message, step.place, site.operand(1), on_operand(slip.added))
     if step.name == "arange":
-        yield Edit("step", f"the positions are {slip.amount}", step.place, site.operand(0), on_result(slip.added))
+        yield Edit(
+            FindingKind.STEP, f"the positions are {slip.amount}", step.place, site.operand(0), on_result(slip.added)
+        )
 
 
 def _slipped_operand(editor: Editor, site: Site, step: Step, position: int, slip: _Slip) -> Iterator[Edit]:
@@ -130,17 +137,17 @@ def _slipped_operand(editor: Editor, site: Site, step: Step, position: int, slip
     target = site.operand(position)
     if _takes_indices(step, position) and _is_integers(operand):
         message = f"the index is {slip.amount}"
-        yield Edit("step", message, step.place, target, on_operand(slip.clipped))
-        yield Edit("step", f"{message}, at the end too", step.place, target, on_operand(slip.added))
-        yield Edit("step", f"{message}, and wraps round", step.place, target, on_operand(slip.wrapped))
+        yield Edit(FindingKind.STEP, message, step.place, target, on_operand(slip.clipped))
+        yield Edit(FindingKind.STEP, f"{message}, at the end too", step.place, target, on_operand(slip.added))
+        yield Edit(FindingKind.STEP, f"{message}, and wraps round", step.place, target, on_operand(slip.wrapped))
     elif step.kind in (Kind.POINTWISE, Kind.MOVE) and _is_integers(operand) and step.writes[0].is_float:
         name = editor.origins.get(operand.buffer, "the integer operand")
-        yield Edit("step", f"{name} is {slip.amount}", step.place, target, on_operand(slip.added))
+        yield Edit(FindingKind.STEP, f"{name} is {slip.amount}", step.place, target, on_operand(slip.added))
     elif step.name in ("where", "masked_fill") and _is_mask(operand):
-        yield Edit("step", f"the mask is one further {slip.side}", step.place, target, on_operand(slip.moved))
+        yield Edit(FindingKind.STEP, f"the mask is one further {slip.side}", step.place, target, on_operand(slip.moved))
         # An inversion has no side, so it is proposed only once.
         if slip is _SLIPS[0]:
-            yield Edit("step", "the mask is inverted", step.place, target, on_operand(np.logical_not))
+            yield Edit(FindingKind.STEP, "the mask is inverted", step.place, target, on_operand(np.logical_not))
 
 
 def off_by_one(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
@@ -158,7 +165,7 @@ def ignored_indices(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     message = "the indices are ignored, and 0, 1, 2… are used"
     for position, operand in enumerate(step.operands):
         if _takes_indices(step, position) and _is_integers(operand) and operand.shape:
-            yield Edit("step", message, step.place, site.operand(position), on_operand(_counting))
+            yield Edit(FindingKind.STEP, message, step.place, site.operand(position), on_operand(_counting))
 
 
 def _other_mapping(step: Step, position: int, operands: list[Any]) -> Any:
@@ -190,8 +197,8 @@ def head_mappings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     target = site.operand(0)
     result = step.results[0]
     if len(source.shape) == len(result.shape) and source.size < result.size:
-        yield Edit("misplaced", message, step.place, target, calling(_other_mapping))
+        yield Edit(FindingKind.MISPLACED, message, step.place, target, calling(_other_mapping))
     for axis in range(1, len(source.shape)):
         if _repeats_by_strides(source, axis):
             change = on_operand(partial(_swapped_with_axis_before, axis=axis))
-            yield Edit("misplaced", message, step.place, target, change)
+            yield Edit(FindingKind.MISPLACED, message, step.place, target, change)

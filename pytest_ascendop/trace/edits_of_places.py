@@ -10,7 +10,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from ..model import Shape
+from ..model import FindingKind, Shape
 from ..tensors.arrays import ceil_to
 from ..tensors.dtypes import Array
 from .editing import Change, Edit, Editor, Targets, on_operand, shifted
@@ -39,16 +39,16 @@ def _wrapping(values: Array, axis: int, period: int) -> Array:
     return values.take(np.arange(values.shape[axis]) % period, axis)
 
 
-def _whole_readings(name: str, shape: Shape) -> Iterator[tuple[str, str, Reading]]:
-    yield from (("misplaced", *reading) for reading in _along_axes(name, shape))
+def _whole_readings(name: str, shape: Shape) -> Iterator[tuple[FindingKind, str, Reading]]:
+    yield from ((FindingKind.MISPLACED, *reading) for reading in _along_axes(name, shape))
     if shape and shape[-1] > 1:
-        yield "misplaced", f"the last axis of {name} is read backward", partial(np.flip, axis=-1)
+        yield FindingKind.MISPLACED, f"the last axis of {name} is read backward", partial(np.flip, axis=-1)
     if len(shape) > 1 and shape[-1] == shape[-2] > 1:
-        yield "layout", f"input {name} is read as transposed", partial(np.swapaxes, axis1=-1, axis2=-2)
+        yield FindingKind.LAYOUT, f"input {name} is read as transposed", partial(np.swapaxes, axis1=-1, axis2=-2)
     for width in widths_under(shape[0]) if len(shape) == 1 else ():
         message = f"the first {width} values of {name} are used for every block: the offset is not advanced"
-        yield "misplaced", message, partial(_wrapping, axis=0, period=width)
-    yield "step", f"the input {name} is read as zeros", np.zeros_like
+        yield FindingKind.MISPLACED, message, partial(_wrapping, axis=0, period=width)
+    yield FindingKind.STEP, f"the input {name} is read as zeros", np.zeros_like
 
 
 def _misread_inputs(editor: Editor) -> Iterator[Edit]:
@@ -61,7 +61,7 @@ def _misread_inputs(editor: Editor) -> Iterator[Edit]:
     for one, other in combinations(names, 2):
         if inputs[one].shape == inputs[other].shape and inputs[one].dtype == inputs[other].dtype:
             swap = ((one, itemgetter(other)), (other, itemgetter(one)))
-            yield Edit("step", f"{one} and {other} are swapped", editor.first_use(one), misreads=swap)
+            yield Edit(FindingKind.STEP, f"{one} and {other} are swapped", editor.first_use(one), misreads=swap)
 
 
 def _read(name: str, reading: Reading, inputs: Mapping[str, Array]) -> Array:
@@ -146,11 +146,11 @@ def _misplaced_slice(editor: Editor, name: str, view: View, uses: Mapping[View, 
     targets = uses[view]
     place = editor.trace.slice_places.get(view.slice_key, _place_of(targets))
     for message, change in chain(_neighbouring_slices(name, view), _aligned_slices(name, view)):
-        yield Edit("misplaced", message, place, targets, change)
+        yield Edit(FindingKind.MISPLACED, message, place, targets, change)
     for other in uses:
         if other.buffer is view.buffer and other.shape == view.shape and other.offset > view.offset:
             message = f"the two parts of {name} are swapped"
-            yield Edit("step", message, place, targets + uses[other], _exchanged(view, other))
+            yield Edit(FindingKind.STEP, message, place, targets + uses[other], _exchanged(view, other))
 
 
 def _together_and_alone(targets: Targets) -> Iterator[Targets]:
@@ -169,7 +169,7 @@ def misplaced_operands(editor: Editor) -> Iterator[Edit]:
             continue  # An input that has one use is misread as a whole, below.
         for group in _together_and_alone(targets):
             for message, reading in _along_axes(name, view.shape):
-                yield Edit("misplaced", message, _place_of(group), group, on_operand(reading))
+                yield Edit(FindingKind.MISPLACED, message, _place_of(group), group, on_operand(reading))
     yield from _misread_inputs(editor)
 
 
@@ -187,4 +187,4 @@ def overwritten_operands(editor: Editor, result: Array) -> Iterator[Edit]:
         if name and editor.trace.inputs[name].shape == result.shape and view.size < view.buffer.size == result.size:
             message = f"a part of {name} is read after the result has overwritten it"
             for site, position in targets:
-                yield Edit("step", message, site.place, site.operand(position), change)
+                yield Edit(FindingKind.STEP, message, site.place, site.operand(position), change)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..model import FindingKind
 from ..tensors.arrays import ceil_to
 from ..tensors.dtypes import Array, DType
 from ..tensors.rounding import round_to
@@ -90,10 +91,10 @@ def lost_terms(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     alike = [other for other, steps in editor.sites.items() if _length_of(steps[0]) == length]
     for (start, stop), message in _gaps(length).items():
         change = _losing(start, stop)
-        yield Edit("missing_terms", message, step.place, site.operand(0), change)
+        yield Edit(FindingKind.MISSING_TERMS, message, step.place, site.operand(0), change)
         if len(alike) > 1 and site == alike[0] and stop == length:
             targets = tuple((other, 0) for other in alike)
-            yield Edit("missing_terms", f"{message}, from each sum over them", step.place, targets, change)
+            yield Edit(FindingKind.MISSING_TERMS, f"{message}, from each sum over them", step.place, targets, change)
 
 
 def _zeroed(values: Array, axis: int, gap: tuple[int, int]) -> Array:
@@ -111,7 +112,7 @@ def lost_updates(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
         if isinstance(operand, View) and operand.buffer.is_float and operand.shape:
             for gap, message in _gaps(operand.shape[axis]).items():
                 change = on_operand(partial(_zeroed, axis=axis, gap=gap))
-                yield Edit("missing_terms", message, step.place, site.operand(position), change)
+                yield Edit(FindingKind.MISSING_TERMS, message, step.place, site.operand(position), change)
             return
 
 
@@ -119,14 +120,22 @@ def counted_padding(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     target = site.operand(0)
     if step.name in ("amax", "amin"):
         extreme = np.maximum if step.name == "amax" else np.minimum
-        yield Edit("step", "zeros, as of padding, are counted", step.place, target, on_result(lambda x: extreme(x, 0)))
-        yield Edit("step", "it takes the other extreme", step.place, target, calling(_other_extreme))
+        yield Edit(
+            FindingKind.STEP,
+            "zeros, as of padding, are counted",
+            step.place,
+            target,
+            on_result(lambda x: extreme(x, 0)),
+        )
+        yield Edit(FindingKind.STEP, "it takes the other extreme", step.place, target, calling(_other_extreme))
     if step.name in _ORDERED_CHOICES:
-        yield Edit("step", "it chooses from the other end", step.place, target, on_operand(np.negative))
+        yield Edit(FindingKind.STEP, "it chooses from the other end", step.place, target, on_operand(np.negative))
     length = _length_of(step)
     if step.name != "sum" or length <= 1:
         return
-    yield Edit("step", "it is the mean, and not the sum", step.place, target, on_result(lambda total: total / length))
+    yield Edit(
+        FindingKind.STEP, "it is the mean, and not the sum", step.place, target, on_result(lambda total: total / length)
+    )
     yield from _padding_among_terms(editor, site, step)
 
 
@@ -148,7 +157,7 @@ def _padding_among_terms(editor: Editor, site: Site, total: Step) -> Iterator[Ed
     counts = {ceil_to(length, width) - length for width in widths_under(_MOST_PADDED_LENGTHS * length)}
     for count in sorted(counts - {0}):
         message = f"{count} padding zeros are counted among the terms"
-        yield Edit("step", message, total.place, targets, _with_zeros_appended(function, count))
+        yield Edit(FindingKind.STEP, message, total.place, targets, _with_zeros_appended(function, count))
 
 
 def _with_zeros_appended(function: Step, count: int) -> Change:
@@ -185,14 +194,16 @@ def scans(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     axis = step.axes[0]
     target = site.operand(0)
     exclusive = calling(_exclusive_scan)
-    yield Edit("step", "the scan is exclusive: it leaves out each element itself", step.place, target, exclusive)
+    yield Edit(
+        FindingKind.STEP, "the scan is exclusive: it leaves out each element itself", step.place, target, exclusive
+    )
     backward = calling(partial(_backward_scan, axis))
-    yield Edit("step", "the scan runs backward", step.place, target, backward)
+    yield Edit(FindingKind.STEP, "the scan runs backward", step.place, target, backward)
     length = step.results[0].shape[axis]
     for width in widths_under(length):
         message = f"the scan starts afresh every {width} elements: the carry is lost"
         restarting = calling(partial(_restarting_scan, axis, range(width, length, width)))
-        yield Edit("missing_terms", message, step.place, target, restarting)
+        yield Edit(FindingKind.MISSING_TERMS, message, step.place, target, restarting)
 
 
 def _storing(step: Step, position: int) -> Step:
@@ -208,8 +219,10 @@ def overwriting(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     if not step.overwriting:
         return
     target = site.operand(0)
-    yield Edit("step", "it overwrites, and does not accumulate", step.place, target, _storing)
-    yield Edit("step", "of the updates to one place, only the last is added", step.place, target, calling(_racing))
+    yield Edit(FindingKind.STEP, "it overwrites, and does not accumulate", step.place, target, _storing)
+    yield Edit(
+        FindingKind.STEP, "of the updates to one place, only the last is added", step.place, target, calling(_racing)
+    )
 
 
 def _narrow_matmul(dtype: DType, lanes: int, step: Step, position: int, operands: list[Any]) -> Any:
@@ -253,10 +266,10 @@ def by_size_alone(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     """Errors that depend on a kernel's order or its hardware, so that only their size can be reproduced."""
     for name, dtype in NARROW.items():
         for change in _narrow_accumulations(step, dtype):
-            yield Edit("precision", f"a {name} accumulator", step.place, site.operand(0), change)
+            yield Edit(FindingKind.PRECISION, f"a {name} accumulator", step.place, site.operand(0), change)
     if step.rounding is Rounding.QUOTIENT or step.name in ("rsqrt", "sigmoid"):
         message = "an approximate reciprocal"
         if step.name != "div":
-            yield Edit("precision", message, step.place, site.operand(0), on_result(_roughly))
+            yield Edit(FindingKind.PRECISION, message, step.place, site.operand(0), on_result(_roughly))
         elif isinstance(step.operands[1], View):
-            yield Edit("precision", message, step.place, site.operand(1), on_operand(_roughly))
+            yield Edit(FindingKind.PRECISION, message, step.place, site.operand(1), on_operand(_roughly))

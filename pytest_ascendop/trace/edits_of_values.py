@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tensors.rounding import round_to
+from ..model import FindingKind
+from ..tensors.rounding import RoundMode, round_to
 from .editing import Dial, Edit, Editor, Site, Target, calling, instead, on_operand, on_result, operand_set_to
 from .flow import NARROW
 from .kinds import COMPARISONS, Kind, Rounding
@@ -82,12 +83,12 @@ def _can_stand_for_result(step: Step, position: int) -> bool:
 def _skips_keeping(editor: Editor, site: Site, step: Step, kept: int) -> Iterator[Edit]:
     is_binary = step.name in _NOUNS and len(step.operands) == 2
     is_looped = len(editor.sites[site]) > 1
-    kind = "bias" if is_binary and _is_bias(editor, step, _other(kept)) else "step"
+    kind = FindingKind.BIAS if is_binary and _is_bias(editor, step, _other(kept)) else FindingKind.STEP
     skip = Edit(kind, _skip_text(editor, step, kept), step.place, site.operand(kept), calling(_keeping))
     if is_looped and step.name == "add":
         # A loop's addition is taken for `total + term`.
         if kept == 0:
-            kind = "missing_terms"
+            kind = FindingKind.MISSING_TERMS
         else:
             skip = replace(skip, message="each pass overwrites the sum, and does not add to it")
     yield skip
@@ -108,16 +109,18 @@ def skips(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
 def truncations(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     target = site.operand(0)
     if step.name == "round":
-        yield Edit("truncated", "it rounds toward zero, and not to nearest", step.place, target, instead(np.trunc))
+        yield Edit(
+            FindingKind.TRUNCATED, "it rounds toward zero, and not to nearest", step.place, target, instead(np.trunc)
+        )
         for name, dtype in NARROW.items():
             message = f"it goes through {name} and is then rounded toward zero, and not to nearest"
             change = instead(lambda x, dtype=dtype: np.trunc(round_to(x, dtype)))
-            yield Edit("truncated", message, step.place, target, change)
+            yield Edit(FindingKind.TRUNCATED, message, step.place, target, change)
     narrow = NARROW.get(step.writes[0].dtype)
     if step.name == "cast" and narrow and step.reads and step.reads[0].dtype not in NARROW:
         message = f"the cast to {narrow.name} rounds toward zero, and not to nearest"
         change = on_operand(lambda x: round_to(np.asarray(x, np.float64), narrow, RoundMode.TRUNC))
-        yield Edit("truncated", message, step.place, target, change)
+        yield Edit(FindingKind.TRUNCATED, message, step.place, target, change)
 
 
 def narrowings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
@@ -127,7 +130,9 @@ def narrowings(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:
     for name, dtype in NARROW.items():
         change = on_result(partial(round_to, dtype=dtype))
         what = _NOUNS.get(step.name, f"`{step.name}`")
-        yield Edit("precision", f"the result of {what} is rounded to {name}", step.place, site.operand(0), change)
+        yield Edit(
+            FindingKind.PRECISION, f"the result of {what} is rounded to {name}", step.place, site.operand(0), change
+        )
 
 
 def _numbers(step: Step) -> Iterator[tuple[int, float]]:
@@ -145,7 +150,7 @@ def _constant_dial(start: float, targets: list[Target]) -> Dial:
 
     def at(value: float) -> Edit:
         message = f"{noun} is {number_text(value)}{where}, and not {number_text(start)}"
-        return Edit("step", message, site.place, tuple(targets), operand_set_to(value))
+        return Edit(FindingKind.STEP, message, site.place, tuple(targets), operand_set_to(value))
 
     return Dial(start, at, guess=0.0 if is_fill and abs(start) > _MASKING else start)
 
@@ -156,7 +161,7 @@ def _padding_dial(site: Site) -> Dial:
             is_padding = computed(step, [np.ones_like(operands[0]), *operands[1:]])[0] != 1
             return np.where(is_padding, value, computed(step, operands)[0])
 
-        return Edit("step", f"the padding is {number_text(value)}", site.place, site.operand(0), calling(pad))
+        return Edit(FindingKind.STEP, f"the padding is {number_text(value)}", site.place, site.operand(0), calling(pad))
 
     return Dial(start=0.0, at=at, guess=0.0)
 
@@ -164,7 +169,9 @@ def _padding_dial(site: Site) -> Dial:
 def _bias_dial(site: Site, position: int) -> Dial:
     def at(value: float) -> Edit:
         message = f"the bias is added {number_text(value)} times, not once"
-        return Edit("bias", message, site.place, site.operand(position), on_operand(lambda bias: bias * value))
+        return Edit(
+            FindingKind.BIAS, message, site.place, site.operand(position), on_operand(lambda bias: bias * value)
+        )
 
     return Dial(start=1.0, at=at, guess=1.0)
 

@@ -75,14 +75,14 @@ class Judge:
 
     @property
     def notes(self) -> list[str]:
-        uses_limit = any(self.rule_for(name).name == "float_limit" for name in self.oracle.names)
+        uses_limit = any(self.rule_for(name).uses_float_limit for name in self.oracle.names)
         oracle = self.followed if uses_limit and self.followed else self.oracle
         return oracle.notes
 
     def comparison(self, name: str, actual: Array, rule: Rule | None = None) -> Comparison:
         rule = rule or self.rule_for(name)
         oracle = self.oracle
-        if rule.name == "float_limit":
+        if rule.uses_float_limit:
             oracle = self.followed or oracle
             golden = oracle.expected[name]
         elif oracle.uses_torch and rule.name != "exact":
