@@ -124,3 +124,19 @@ def test_a_large_problem_is_explained_from_a_slice():
 def test_a_few_wrong_zeros_of_a_comparison_are_not_unwritten():
     verdict = verify(lambda x: x > 0, {"x": INPUTS["x"]}, INPUTS["x"] > 0.01)
     assert {finding.kind for finding in verdict.findings} == {"unexplained"}
+
+
+def test_an_addition_made_twice_in_a_loop_is_no_missing_term():
+    def recurrence(x):
+        state = x[0]
+        for row in x[1:]:
+            state = np.tanh(state) + row
+        return state
+
+    x = uniform(0, 4, 16, 40, dtype=F32)
+    state = x[0]
+    for row in x[1:]:
+        state = np.tanh(state) + 2 * row
+    (finding,) = verify(recurrence, {"x": x}, state).findings
+    assert "is applied twice" in finding.message
+    assert finding.kind == "step"

@@ -90,13 +90,11 @@ _SIBLINGS: dict[str, dict[str, Any]] = {
 
 
 def _is_square(step: Step) -> bool:
-    if step.name not in ("pow", "mul"):
-        return step.name == "square"
-    has_equal_operands = step.operands[1:] == step.operands[:1]
-    is_by_two = step.operands[1:] == (2,)
     if step.name == "pow":
-        return is_by_two or has_equal_operands
-    return has_equal_operands and not is_by_two
+        return step.operands[1:] == (2,)
+    if step.name == "mul":
+        return step.operands[1:] == step.operands[:1]
+    return step.name == "square"
 
 
 def _gains_plus_one(editor: Editor, site: Site, step: Step) -> Iterator[Edit]:

@@ -85,16 +85,19 @@ def _skips_keeping(editor: Editor, site: Site, step: Step, kept: int) -> Iterato
     is_looped = len(editor.sites[site]) > 1
     kind = FindingKind.BIAS if is_binary and _is_bias(editor, step, _other(kept)) else FindingKind.STEP
     skip = Edit(kind, _skip_text(editor, step, kept), step.place, site.operand(kept), calling(_keeping))
+    kind_of_one_skip = kind
     if is_looped and step.name == "add":
         # A loop's addition is taken for `total + term`.
         if kept == 0:
-            kind = FindingKind.MISSING_TERMS
+            kind_of_one_skip = FindingKind.MISSING_TERMS
         else:
             skip = replace(skip, message="each pass overwrites the sum, and does not add to it")
     yield skip
     if is_looped:
         for which, repeats in _SINGLE_REPEATS.items():
-            yield replace(skip, kind=kind, message=f"the {which} time only, {skip.message}", repeats=repeats)
+            yield replace(
+                skip, kind=kind_of_one_skip, message=f"the {which} time only, {skip.message}", repeats=repeats
+            )
     if is_binary and (kept == 0 or step.name in _COMMUTATIVE):
         operation = _sign_and_operand(editor, step, kept) or _NOUNS[step.name]
         yield Edit(kind, f"{operation} is applied twice", step.place, site.operand(_other(kept)), calling(_twice))

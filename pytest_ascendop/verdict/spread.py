@@ -48,7 +48,7 @@ def _pooled(variance: Array, runs: int) -> Array:
         return variance
     mean = variance.mean(axis=-1, keepdims=True)
     is_even = variance.var(axis=-1, keepdims=True) * runs < _CHANCE_VARIATION * np.square(mean)
-    return np.asarray(np.maximum(variance, np.minimum(mean * is_even, _MOST_POOLED**2 * variance)))
+    return np.asarray(np.maximum(variance, np.minimum(np.where(is_even, mean, 0), _MOST_POOLED**2 * variance)))
 
 
 class Spread:
