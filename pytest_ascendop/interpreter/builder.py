@@ -14,17 +14,16 @@ from triton.runtime import interpreter as stock
 
 from ..emulator.cube import mmad
 from ..tensors.dtypes import Array
-from .memory import ADDRESS_BITS, Memory
+from .memory import ADDRESS_BITS, Access, Memory
 from .poison import BFLOAT16, bits, convert, undefined
 
 Handle = stock.TensorHandle
-_FLOAT32 = np.dtype(np.float32)
 _DTYPES: dict[str, np.dtype[Any]] = {
     **{name: np.dtype(name) for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")},
     "int1": np.dtype(bool),
     "fp16": np.dtype(np.float16),
     "bf16": BFLOAT16,
-    "fp32": _FLOAT32,
+    "fp32": np.dtype(np.float32),
     "fp64": np.dtype(np.float64),
     "fp8e4nv": np.dtype(ml_dtypes.float8_e4m3fn),
     "fp8e5": np.dtype(ml_dtypes.float8_e5m2),
@@ -43,6 +42,8 @@ _LIBRARY: dict[str, Callable[..., Any]] = {
     "tan": np.tan,
     "tanh": np.tanh,
 }
+_SYMBOL_PREFIX = "__hmf_"
+_HALF_SUFFIX = "Dh"
 
 
 def numpy_dtype(dtype: Any) -> np.dtype[Any]:
@@ -52,6 +53,15 @@ def numpy_dtype(dtype: Any) -> np.dtype[Any]:
     if scalar.name not in _DTYPES:
         raise NotImplementedError(f"the type {scalar.name} is not modelled")
     return _DTYPES[scalar.name]
+
+
+def _library_function(symbol: str) -> Callable[..., Any]:
+    """A symbol may end with its operands' type: `__hmf_isnan`, `__hmf_tanDh`, `__hmf_tanf`, `__hmf_powi`."""
+    name = symbol.removeprefix(_SYMBOL_PREFIX)
+    for candidate in (name, name.removesuffix(_HALF_SUFFIX), name[:-1]):
+        if candidate in _LIBRARY:
+            return _LIBRARY[candidate]
+    raise NotImplementedError(f"the library function {symbol} is not modelled")
 
 
 def _addresses(pointers: Array) -> Array:
@@ -83,15 +93,16 @@ def _add_in_turn(pointers: Array, mask: Array, values: Array) -> Array:
     waiting = mask.copy()
     while waiting.any():
         lanes = np.flatnonzero(waiting)
+        _, first_of_each_address = np.unique(pointers[waiting], return_index=True)
         turn = np.zeros(mask.shape, bool)
-        turn.flat[lanes[np.unique(pointers[waiting], return_index=True)[1]]] = True
+        turn.flat[lanes[first_of_each_address]] = True
         before = _read(pointers, turn, before)
         _write(pointers, turn, before + values)
         waiting &= ~turn
     return before
 
 
-class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
+class Builder(stock.InterpreterBuilder):  # type: ignore[misc]  # Triton has no types.
     memory: Memory
 
     def __init__(self) -> None:
@@ -117,7 +128,9 @@ class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
         wide = source.data.astype(np.float64)
         result = wide.astype(numpy_dtype(dtype))
         if rounding == ir.ROUNDING_MODE.RTZ:
-            bits(result)[np.abs(result.astype(np.float64)) > np.abs(wide)] -= 1
+            rounded_away = np.abs(result.astype(np.float64)) > np.abs(wide)
+            # The bit pattern before a float's is that of its neighbour towards zero.
+            bits(result)[rounded_away] -= 1
         return Handle(result, dtype.scalar)
 
     def binary_op(self, left: Any, right: Any, operation: Any) -> Any:
@@ -159,24 +172,22 @@ class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
     def create_extern_elementwise(
         self, library: str, path: str, symbol: str, arguments: list[Any], dtype: Any, is_pure: bool
     ) -> Any:
-        name = symbol.removeprefix("__hmf_")
-        for candidate in (name, name.removesuffix("Dh"), name[:-1]):
-            if candidate in _LIBRARY:
-                wide = [each.data.astype(np.float64) if each.dtype.is_floating() else each.data for each in arguments]
-                return Handle(_LIBRARY[candidate](*wide).astype(numpy_dtype(dtype)), dtype.scalar)
-        raise NotImplementedError(f"the library function {symbol} is not modelled")
+        function = _library_function(symbol)
+        wide = [each.data.astype(np.float64) if each.dtype.is_floating() else each.data for each in arguments]
+        return Handle(function(*wide).astype(numpy_dtype(dtype)), dtype.scalar)
 
     def create_masked_load(self, pointers: Any, mask: Any, other: Any, *hints: Any) -> Any:
         element = pointers.get_element_ty()
         dtype = numpy_dtype(element)
         wanted = _lanes(mask, pointers, bool)
-        safe = self.memory.admit("loads", pointers.data, wanted, dtype.itemsize, _every_lane)
+        safe = self.memory.admit(Access.LOAD, pointers.data, wanted, dtype.itemsize, _every_lane)
         if other is not None:
             fill = _lanes(other, pointers, dtype)
         elif wanted.all():
             fill = np.zeros(wanted.shape, dtype)
         else:
-            fill = np.full(wanted.shape, undefined(dtype, self.memory.mark(pointers.data, wanted)))
+            mark = self.memory.mark(pointers.data, wanted)
+            fill = np.full(wanted.shape, undefined(dtype, mark))
         return Handle(_read(pointers.data, safe, fill), element)
 
     def create_masked_store(self, pointers: Any, value: Any, mask: Any, *hints: Any) -> None:
@@ -185,12 +196,14 @@ class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
         def changes(lanes: Array) -> Array:
             return np.asarray(bits(_read(pointers.data, lanes, values)) != bits(values))
 
-        safe = self.memory.admit("stores", pointers.data, _lanes(mask, pointers, bool), values.itemsize, changes)
+        safe = self.memory.admit(Access.STORE, pointers.data, _lanes(mask, pointers, bool), values.itemsize, changes)
         _write(pointers.data, safe, values)
 
     def create_atomic_rmw(self, operation: Any, pointers: Any, value: Any, mask: Any, order: Any, scope: Any) -> Any:
         values = _lanes(value, pointers, value.data.dtype)
-        safe = self.memory.admit("updates", pointers.data, _lanes(mask, pointers, bool), values.itemsize, _every_lane)
+        safe = self.memory.admit(
+            Access.UPDATE, pointers.data, _lanes(mask, pointers, bool), values.itemsize, _every_lane
+        )
         if operation == ir.ATOMIC_OP.FADD:
             return Handle(_add_in_turn(pointers.data, safe, values), value.dtype.scalar)
         if operation == ir.ATOMIC_OP.XCHG:
@@ -201,10 +214,13 @@ class Builder(stock.InterpreterBuilder):  # type: ignore[misc]
 
     def create_atomic_cas(self, pointers: Any, expected: Any, value: Any, order: Any, scope: Any) -> Any:
         values = _lanes(value, pointers, value.data.dtype)
-        safe = self.memory.admit("updates", pointers.data, np.ones(values.shape, bool), values.itemsize, _every_lane)
+        safe = self.memory.admit(
+            Access.UPDATE, pointers.data, np.ones(values.shape, bool), values.itemsize, _every_lane
+        )
         compared = _lanes(expected, pointers, values.dtype)
         before = compared.copy()
         for lane in map(tuple, np.argwhere(safe)):
+            # The None keeps the lane an array, of one element.
             one = (*lane, None)
             before[one] = _read(pointers.data[one], safe[one], values[one])
             _write(pointers.data[one], bits(before[one]) == bits(compared[one]), values[one])

@@ -1,4 +1,4 @@
-"""Ascend's additions to the language."""
+"""Ascend's additions to the language. Their parameters keep Triton's names, which a kernel may use as keywords."""
 
 from __future__ import annotations
 
@@ -50,7 +50,8 @@ def get_element(src: Any, indice: Sequence[Any]) -> Any:
 def loop(arg1: Any, arg2: Any = None, step: Any = None, *hints: Any, **named_hints: Any) -> Iterator[Any]:
     """A loop that is not unrolled, whose variable is a scalar of its bounds' type, as when it is compiled."""
     ends = (0, arg1) if arg2 is None else (arg1, arg2)
-    bounds = [tl.semantic.to_tensor(bound, BUILDER) for bound in (*ends, 1 if step is None else step)]
+    stride = 1 if step is None else step
+    bounds = [tl.semantic.to_tensor(bound, BUILDER) for bound in (*ends, stride)]
     dtype = tl.int32
     for bound in bounds:
         dtype = tl.semantic.integer_promote_impl(dtype, bound.dtype)

@@ -38,8 +38,12 @@ def _poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:
     return poisoned
 
 
-def install(undo: ExitStack, soc: Soc) -> None:
-    vector_cores = soc.vector_cores or soc.cube_cores
+def _vector_cores(soc: Soc) -> int:
+    return soc.vector_cores or soc.cube_cores
+
+
+def _triton_driver(soc: Soc) -> SimpleNamespace:
+    vector_cores = _vector_cores(soc)
     properties = {"max_shared_mem": 1, "num_aicore": soc.cube_cores, "num_vectorcore": vector_cores}
     utils = SimpleNamespace(
         get_device_properties=lambda device: dict(properties),
@@ -47,14 +51,17 @@ def install(undo: ExitStack, soc: Soc) -> None:
         get_aivector_core_num=lambda: vector_cores,
         get_arch=lambda: soc.name,
     )
-    active = SimpleNamespace(
+    return SimpleNamespace(
         utils=utils,
         get_benchmarker=lambda: _benchmark,
         get_current_device=lambda: 0,
-        get_current_target=lambda: GPUTarget("npu", soc.name, 0),
+        get_current_target=lambda: GPUTarget("npu", soc.name, warp_size=0),
     )
-    described = SimpleNamespace(name=soc.name, cube_core_num=soc.cube_cores, vector_core_num=vector_cores)
-    npu = SimpleNamespace(
+
+
+def _torch_npu(soc: Soc) -> SimpleNamespace:
+    described = SimpleNamespace(name=soc.name, cube_core_num=soc.cube_cores, vector_core_num=_vector_cores(soc))
+    return SimpleNamespace(
         current_device=lambda: 0,
         device=lambda device: nullcontext(),
         device_count=lambda: 1,
@@ -64,7 +71,10 @@ def install(undo: ExitStack, soc: Soc) -> None:
         set_device=lambda device: None,
         synchronize=lambda device=None: None,
     )
-    replace(undo, driver, "active", active)
-    replace(undo, torch, "npu", npu)
+
+
+def install(undo: ExitStack, soc: Soc) -> None:
+    replace(undo, driver, "active", _triton_driver(soc))
+    replace(undo, torch, "npu", _torch_npu(soc))
     for owner, name in _UNINITIALISED:
         replace(undo, owner, name, _poisoning(getattr(owner, name)))

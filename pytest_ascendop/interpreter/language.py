@@ -33,6 +33,8 @@ def _static_assert(condition: Any, msg: str = "") -> None:
 
 
 def _combining(generic: Callable[..., Any]) -> Callable[..., Any]:
+    """A reduction or a scan whose combining function is rewritten, as a kernel is."""
+
     def run(self: Any, blocks: Any) -> Any:
         self.combine_fn = SimpleNamespace(fn=rewritten(self.combine_fn.fn))
         return generic(self, blocks)
@@ -41,10 +43,13 @@ def _combining(generic: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _bounded_below(materialize: Callable[..., Any]) -> Callable[..., Any]:
+    """A block pointer's boundary check that also masks the lanes before the tensor's start."""
+
     def run(self: Any, checked_axes: Any) -> Any:
         pointers, mask = materialize(self, checked_axes)
         for axis in checked_axes:
-            np.moveaxis(mask, axis, 0)[: max(0, -self.offsets[axis].data.item())] = False
+            lanes_before_start = max(0, -self.offsets[axis].data.item())
+            np.moveaxis(mask, axis, 0)[:lanes_before_start] = False
         return pointers, stock.TensorHandle(mask, tl.int1)
 
     return run

@@ -9,6 +9,7 @@ import itertools
 import operator
 import os
 import traceback
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -28,8 +29,11 @@ from .patches import replace
 from .rewriting import rewritten
 from .session import Session
 
-_AXES = 3
+_GRID_AXES = 3
+_INT32 = np.iinfo(np.int32)
+_INT64 = np.iinfo(np.int64)
 _OPTIONS = frozenset({"maxnreg", *(field.name for field in dataclasses.fields(NPUOptions))})
+"""The keywords of a launch that are meant for the compiler, and not for the kernel."""
 
 
 def _argument(memory: Memory, parameter: inspect.Parameter, value: Any, kernel: Site) -> Any:
@@ -44,9 +48,18 @@ def _argument(memory: Memory, parameter: inspect.Parameter, value: Any, kernel: 
     if isinstance(value, float):
         return tensor_of(value, tl.float32)
     if isinstance(value, int):
-        is_wide = not -(2**31) <= value < 2**31 and value < 2**63
+        # A launch passes these as int64, where `to_tensor` would make some of them uint32.
+        is_wide = value < _INT32.min or _INT32.max < value <= _INT64.max
         return tensor_of(value, tl.int64) if is_wide else tl.semantic.to_tensor(value, BUILDER)
     raise TypeError(f"{parameter.name} is a {type(value).__name__}, which only a tl.constexpr parameter can take")
+
+
+def _grid_sizes(grid: Any, arguments: Mapping[str, Any]) -> tuple[int, ...]:
+    given = grid(dict(arguments)) if callable(grid) else grid
+    sizes = tuple(map(operator.index, given))
+    if not 1 <= len(sizes) <= _GRID_AXES or min(sizes) < 0:
+        raise ValueError(f"the grid {sizes} must be one to three counts")
+    return sizes
 
 
 def _run_programs(session: Session, function: Any, grid: Any, args: Any, kwargs: Any) -> None:
@@ -54,9 +67,7 @@ def _run_programs(session: Session, function: Any, grid: Any, args: Any, kwargs:
     given = {name: value for name, value in kwargs.items() if name in signature.parameters or name not in _OPTIONS}
     bound = signature.bind(*args, **given)
     bound.apply_defaults()
-    sizes = tuple(map(operator.index, grid(dict(bound.arguments)) if callable(grid) else grid))
-    if not 1 <= len(sizes) <= _AXES or min(sizes) < 0:
-        raise ValueError(f"the grid {sizes} must be one to three counts")
+    sizes = _grid_sizes(grid, bound.arguments)
     memory = session.memory
     memory.begin_launch(sizes)
     kernel = Site(os.path.abspath(function.__code__.co_filename), function.__code__.co_firstlineno)
@@ -64,7 +75,7 @@ def _run_programs(session: Session, function: Any, grid: Any, args: Any, kwargs:
         name: _argument(memory, signature.parameters[name], value, kernel) for name, value in bound.arguments.items()
     }
     program = rewritten(function)
-    padded = sizes + (1,) * (_AXES - len(sizes))
+    padded = sizes + (1,) * (_GRID_AXES - len(sizes))
     BUILDER.set_grid_dim(*padded)
     for index in itertools.product(*map(range, padded)):
         BUILDER.set_grid_idx(*index)
@@ -92,8 +103,7 @@ def _launch(session: Session, kernel: Any, /, *args: Any, grid: Any, warmup: boo
         raise _refusal(kernel.fn, error) from error
 
 
-def _tune(session: Session, tuner: Any, /, *args: Any, **kwargs: Any) -> None:
-    named = dict(zip(tuner.arg_names, args, strict=False))
+def _pruned_configs(tuner: Any, named: dict[str, Any], kwargs: dict[str, Any]) -> list[Any]:
     tuner.nargs = named
     try:
         configs = list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
@@ -101,6 +111,12 @@ def _tune(session: Session, tuner: Any, /, *args: Any, **kwargs: Any) -> None:
         tuner.nargs = None
     if not configs:
         raise AscendError(f"pruning leaves {tuner.base_fn.__name__} no autotuning configuration", Stage.KERNEL)
+    return configs
+
+
+def _tune(session: Session, tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+    named = dict(zip(tuner.arg_names, args, strict=False))
+    configs = _pruned_configs(tuner, named, kwargs)
     session.configurations = max(session.configurations, len(configs))
     for skipped in range(len(configs)):
         config = configs[(session.configuration + skipped) % len(configs)]

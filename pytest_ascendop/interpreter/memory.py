@@ -10,25 +10,45 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from ..model import AscendError, Finding, Stage
+from ..model import AscendError, Finding, Stage, Word
 from ..tensors.dtypes import Array
 from .poison import MARKS
 from .regions import Region, region_of, span
 from .shadow import Shadow
 
 TAG_SHIFT = 48
+"""A process's addresses fit in this many bits on x86-64 and Arm, which leaves the rest for the tag."""
 ADDRESS_BITS = (1 << TAG_SHIFT) - 1
-KERNEL_CODE: set[Any] = set()
+KERNEL_CODE: set[CodeType] = set()
 """The code objects of users' kernels, by which their frames are known."""
 
-# For each kind of access, the tables of the accesses that it races with.
-_RIVALS = {"loads": ("stores", "updates"), "stores": ("loads", "updates"), "updates": ("loads", "stores")}
-_PAST = {"loads": "loaded", "stores": "stored", "updates": "updated atomically"}
 LAST_STORE = "last store"
+"""A shadow's table of the last program to store into each cell. Each kind of access has a table of the first."""
+
+
+class Access(Word):
+    """What a program does to memory, as a message says it."""
+
+    LOAD = "loads"
+    STORE = "stores"
+    UPDATE = "updates"
+
+
+# For each kind of access, the other kinds that it races with.
+_RIVALS = {
+    Access.LOAD: (Access.STORE, Access.UPDATE),
+    Access.STORE: (Access.LOAD, Access.UPDATE),
+    Access.UPDATE: (Access.LOAD, Access.STORE),
+}
+_PAST_TENSE = {Access.LOAD: "loaded", Access.STORE: "stored", Access.UPDATE: "updated atomically"}
+
+Changes = Callable[[Array], Array]
+"""For a store: given a mask, its lanes whose value differs from the one in memory."""
 
 
 @dataclass(frozen=True)
@@ -55,25 +75,33 @@ class Problem:
     message: str
 
 
+@dataclass(frozen=True)
+class UndefinedLoad:
+    """A load that left lanes undefined."""
+
+    mark: int
+    description: str
+
+
 class Memory:
     def __init__(self, tensors: Mapping[str, Any]) -> None:
         self.tensors = tensors
         self.shadows: dict[int, Shadow] = {}
         self.problems: dict[tuple[Site, str, str], Problem] = {}
-        self.undefined: dict[Site, tuple[int, str]] = {}
-        """The mark and the description of each load that left lanes undefined."""
+        self.undefined: dict[Site, UndefinedLoad] = {}
         self.sites: dict[Shadow, Site] = {}
         """The first store into each allocation or, failing that, the kernel that was given it."""
         self.holds_lock = False
         self._regions: list[Region] = []
         self._grid: tuple[int, ...] = ()
-        self._launch = 1
+        # Programs count from 1 through the whole session. These are the launch's first, and the current one.
+        self._first_program = 1
         self._program = 0
 
     def begin_launch(self, grid: tuple[int, ...]) -> None:
         self._regions = []
         self._grid = grid
-        self._launch = self._program + 1
+        self._first_program = self._program + 1
 
     def begin_program(self) -> None:
         self._program += 1
@@ -84,7 +112,12 @@ class Memory:
         shadow = self.shadows.setdefault(storage.data_ptr(), Shadow(storage, tensor.element_size()))
         self.sites.setdefault(shadow, kernel)
         self._regions.append(region_of(self._name(tensor) or parameter, tensor, shadow))
-        return len(self._regions) << TAG_SHIFT | int(tensor.data_ptr())
+        tag = len(self._regions)
+        return (tag << TAG_SHIFT) | int(tensor.data_ptr())
+
+    def _tagged(self, tag: int) -> Region | None:
+        """Tags count from 1, since a pointer that was made from an integer has 0."""
+        return self._regions[tag - 1] if 0 < tag <= len(self._regions) else None
 
     def _name(self, tensor: Any) -> str | None:
         for name, known in self.tensors.items():
@@ -93,7 +126,7 @@ class Memory:
         return None
 
     def _program_text(self, program: int) -> str:
-        index = np.unravel_index(program - self._launch, self._grid)
+        index = np.unravel_index(program - self._first_program, self._grid)
         return f"program ({', '.join(map(str, index))})"
 
     def _report(self, kind: str, tensor: str, message: str) -> None:
@@ -106,33 +139,32 @@ class Memory:
         site = current_site()
         if site not in self.undefined:
             pointer = int(pointers[~mask][0])
-            tag = pointer >> TAG_SHIFT
-            place = self._regions[tag - 1].place(pointer & ADDRESS_BITS) if 0 < tag <= len(self._regions) else "memory"
+            region = self._tagged(pointer >> TAG_SHIFT)
+            place = "memory" if region is None else region.place(pointer & ADDRESS_BITS)
             text = f"{self._program_text(self._program)} loads {place} under a false mask with no `other`"
-            self.undefined[site] = (MARKS[len(self.undefined) % len(MARKS)], text)
-        return self.undefined[site][0]
+            mark = MARKS[len(self.undefined) % len(MARKS)]
+            self.undefined[site] = UndefinedLoad(mark, text)
+        return self.undefined[site].mark
 
-    def admit(self, access: str, pointers: Array, mask: Array, width: int, changes: Callable[[Array], Array]) -> Array:
-        """Checks an access, and returns the mask of the lanes that are safe to carry out.
-
-        For a store, `changes` gives the lanes of a mask whose value differs from the one in memory.
-        """
+    def admit(self, access: Access, pointers: Array, mask: Array, width: int, changes: Changes) -> Array:
+        """Checks an access, and returns the mask of the lanes that are safe to carry out."""
         active = pointers[mask].view(np.int64)
         if not active.size:
             return mask
         low = int(active.min())
         tag = low >> TAG_SHIFT
-        if 0 < tag <= len(self._regions):
-            region = self._regions[tag - 1]
+        region = self._tagged(tag)
+        # The common case is quick: every lane is inside one tensor, which has no gaps.
+        if region is not None and region.owned is None:
             base = tag << TAG_SHIFT
-            if region.owned is None and region.start <= low - base and int(active.max()) - base + width <= region.stop:
-                self._touch(access, region, active - base, width, lambda: changes(mask)[mask])
+            start = low - base
+            stop = int(active.max()) - base + width
+            if region.start <= start and stop <= region.stop:
+                self._touch(access, region, active - base, width, mask, changes)
                 return mask
         return self._admit_by_lane(access, pointers, mask, width, changes)
 
-    def _admit_by_lane(
-        self, access: str, pointers: Array, mask: Array, width: int, changes: Callable[[Array], Array]
-    ) -> Array:
+    def _admit_by_lane(self, access: Access, pointers: Array, mask: Array, width: int, changes: Changes) -> Array:
         addresses = pointers.view(np.int64) & ADDRESS_BITS
         safe = np.zeros(mask.shape, bool)
         for region, lanes in self._by_region(access, pointers, mask):
@@ -141,18 +173,18 @@ class Memory:
             if outside.size:
                 message = f"{access} {region.place(int(outside[0]))}, outside the tensor"
                 self._report("out_of_bounds", region.name, message)
-            self._touch(access, region, addresses[inside], width, lambda kept=inside: changes(kept)[kept])  # type: ignore[misc]
+            self._touch(access, region, addresses[inside], width, inside, changes)
             safe |= inside
         return safe
 
-    def _by_region(self, access: str, pointers: Array, mask: Array) -> Iterator[tuple[Region, Array]]:
+    def _by_region(self, access: Access, pointers: Array, mask: Array) -> Iterator[tuple[Region, Array]]:
         tags = pointers >> np.uint64(TAG_SHIFT)
         for tag in np.unique(tags[mask]).tolist():
             lanes = mask & (tags == tag)
             if tag == 0:
                 yield from self._by_address(pointers.view(np.int64), lanes)
-            elif tag <= len(self._regions):
-                yield self._regions[tag - 1], lanes
+            elif region := self._tagged(tag):
+                yield region, lanes
             else:
                 self._report("out_of_bounds", "", f"{access} an address that is far from every tensor")
 
@@ -162,35 +194,40 @@ class Memory:
             if not any(region.start == tensor.data_ptr() for region in self._regions):
                 self.pointer(name, tensor, current_site())
         for region in self._regions:
-            inside = lanes & region.holds(addresses, 1)
+            inside = lanes & region.holds(addresses, width=1)
             lanes = lanes & ~inside
             yield region, inside
         if lanes.any():
             raise AscendError("a pointer made from an integer is in no tensor that the kernel was given", Stage.KERNEL)
 
-    def _touch(self, access: str, region: Region, addresses: Array, width: int, changed: Callable[[], Array]) -> None:
+    def _touch(
+        self, access: Access, region: Region, addresses: Array, width: int, lanes: Array, changes: Changes
+    ) -> None:
+        """Enters an access in the shadow, and reports its races. `addresses` are those of the mask `lanes`."""
         shadow = region.shadow
         cells = shadow.cells(addresses, width)
-        if access == "loads" and LAST_STORE in shadow.tables:
+        if access == Access.LOAD and LAST_STORE in shadow.tables:
             # A program reads back its own store, and any other store there is checked against that.
             cells = cells[shadow.tables[LAST_STORE][cells] != self._program]
         for earlier in _RIVALS[access]:
             self._race(access, earlier, region, cells)
-        if access == "stores":
-            if "stores" not in shadow.tables:
+        if access == Access.STORE:
+            if Access.STORE not in shadow.tables:
                 self.sites[shadow] = current_site()
-            if shadow.rival("stores", cells, self._launch, self._program):
-                self._race(access, "stores", region, cells[changed().repeat(width // shadow.cell)])
+            if shadow.rival(Access.STORE, cells, self._first_program, self._program):
+                # Programs may store the same value in any order.
+                is_changed = changes(lanes)[lanes].repeat(width // shadow.cell_bytes)
+                self._race(access, Access.STORE, region, cells[is_changed])
             shadow.table(LAST_STORE)[cells] = self._program
-        shadow.claim(access, cells, self._launch, self._program)
+        shadow.claim(access, cells, self._first_program, self._program)
 
-    def _race(self, access: str, earlier: str, region: Region, cells: Array) -> None:
+    def _race(self, access: Access, earlier: Access, region: Region, cells: Array) -> None:
         shadow = region.shadow
-        rival = shadow.rival(earlier, cells, self._launch, self._program)
+        rival = shadow.rival(earlier, cells, self._first_program, self._program)
         if rival is None or self.holds_lock:
             return
         cell, program = rival
-        place = region.place(shadow.start + cell * shadow.cell)
-        what = "stored another value" if access == earlier else _PAST[earlier]
+        place = region.place(shadow.start + cell * shadow.cell_bytes)
+        what = "stored another value" if access == earlier else _PAST_TENSE[earlier]
         message = f"{access} {place}, where {self._program_text(program)} {what}; programs run in any order"
         self._report("nondeterministic", region.name, message)

@@ -26,7 +26,9 @@ class Region:
         inside: Array = (addresses >= self.start) & (addresses <= self.stop - width)
         if self.owned is not None:
             offsets = addresses[inside] - self.start
-            inside[inside] = self.owned[offsets // self.itemsize] & self.owned[(offsets + width - 1) // self.itemsize]
+            first = offsets // self.itemsize
+            last = (offsets + width - 1) // self.itemsize
+            inside[inside] = self.owned[first] & self.owned[last]
         return inside
 
     def place(self, address: int) -> str:
@@ -56,4 +58,5 @@ def _owned(tensor: Any) -> Array | None:
 def region_of(name: str, tensor: Any, shadow: Shadow) -> Region:
     start = tensor.data_ptr()
     itemsize = tensor.element_size()
-    return Region(name, tuple(tensor.shape), start, start + span(tensor) * itemsize, itemsize, _owned(tensor), shadow)
+    stop = start + span(tensor) * itemsize
+    return Region(name, tuple(tensor.shape), start, stop, itemsize, _owned(tensor), shadow)

@@ -27,7 +27,7 @@ def _assigned(value: Any) -> Any:
         return value
     if isinstance(value, tl.constexpr):
         value = value.value
-    return tl.semantic.to_tensor(value, BUILDER, False)
+    return tl.semantic.to_tensor(value, BUILDER, check_type=False)
 
 
 def _truth(value: Any) -> bool:
@@ -43,24 +43,31 @@ def _not(value: Any) -> Any:
     return value == 0 if isinstance(value, tl.tensor) else not value
 
 
-def _logical(is_and: bool, left: Any, later: Callable[[], Any]) -> Any:
-    if not isinstance(left, tl.tensor):
-        return later() if bool(left) == is_and else left
-    right = tl.semantic.to_tensor(later(), BUILDER)
-    return left.logical_and(right) if is_and else left.logical_or(right)
+def _and(left: Any, later: Callable[[], Any]) -> Any:
+    if isinstance(left, tl.tensor):
+        return left.logical_and(tl.semantic.to_tensor(later(), BUILDER))
+    return left and later()
 
 
-def _extreme(plain: Callable[..., Any], name: str, *values: Any, **options: Any) -> Any:
+def _or(left: Any, later: Callable[[], Any]) -> Any:
+    if isinstance(left, tl.tensor):
+        return left.logical_or(tl.semantic.to_tensor(later(), BUILDER))
+    return left or later()
+
+
+def _extreme(plain: Callable[..., Any], triton_name: str, *values: Any, **options: Any) -> Any:
     if any(isinstance(value, tl.tensor) for value in values):
-        return functools.reduce(functools.partial(getattr(tl, name), **options), values)
+        return functools.reduce(functools.partial(getattr(tl, triton_name), **options), values)
     return plain(*values, **options)
 
 
 def _callee(function: Any) -> Any:
     if function is range:
         return loop
-    if function is min or function is max:
-        return functools.partial(_extreme, function, f"{function.__name__}imum")
+    if function is min:
+        return functools.partial(_extreme, min, "minimum")
+    if function is max:
+        return functools.partial(_extreme, max, "maximum")
     if not tl.core.is_builtin(function):
         return function
     # The kernel's module took this from Triton before it was patched.
@@ -69,7 +76,7 @@ def _callee(function: Any) -> Any:
     return EXTENSIONS.get(function.__name__) or functools.partial(function, _builder=BUILDER)
 
 
-_HELPERS = {helper.__name__: helper for helper in (_assigned, _truth, _all_true, _not, _logical, _callee)}
+_HELPERS = {helper.__name__: helper for helper in (_assigned, _truth, _all_true, _not, _and, _or, _callee)}
 
 
 def _through(helper: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
@@ -91,34 +98,43 @@ class _Rewriter(ast.NodeTransformer):
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return _through(_not, node.operand)
         elif isinstance(node, ast.BoolOp):
-            return functools.reduce(functools.partial(_joined, isinstance(node.op, ast.And)), node.values)
+            helper = _and if isinstance(node.op, ast.And) else _or
+            return functools.reduce(functools.partial(_joined, helper), node.values)
         return node
 
 
-def _joined(is_and: bool, left: ast.expr, right: ast.expr) -> ast.expr:
-    later = ast.copy_location(ast.Lambda(ast.arguments([], [], None, [], [], None, []), right), right)
-    return _through(_logical, ast.Constant(is_and), left, later)
+def _joined(helper: Callable[..., Any], left: ast.expr, right: ast.expr) -> ast.expr:
+    """The right side goes in a lambda, so that it is evaluated only where it is needed."""
+    no_parameters = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
+    later = ast.copy_location(ast.Lambda(no_parameters, right), right)
+    return _through(helper, left, later)
 
 
 def _inner(code: CodeType) -> CodeType:
     return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
-@functools.cache
-def rewritten(function: Any) -> Callable[..., Any]:
-    """The function with its own file, lines and globals. The helpers reach it in a closure, to leave those alone."""
+def _rewritten_definition(function: Any) -> Any:
     lines, first = inspect.getsourcelines(function)
     definition: Any = ast.parse(textwrap.dedent("".join(lines))).body[0]
     ast.increment_lineno(definition, first - 1)
     definition.decorator_list = []
     definition.body = [_Rewriter().visit(statement) for statement in definition.body]
+    definition.name = f"{definition.name} (interpreted)"
+    return definition
+
+
+@functools.cache
+def rewritten(function: Any) -> Callable[..., Any]:
+    """The function with its own file, lines and globals. The helpers reach it in a closure, to leave those alone."""
     cells = {_PREFIX + name: CellType(helper) for name, helper in _HELPERS.items()}
     cells.update(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     module: Any = ast.parse(f"def enclosing({', '.join(cells)}): pass")
-    module.body[0].body = [definition]
-    definition.name = f"{definition.name} (interpreted)"
+    module.body[0].body = [_rewritten_definition(function)]
     file = function.__code__.co_filename
-    code = _inner(_inner(compile(ast.fix_missing_locations(module), file, "exec")))
+    compiled = compile(ast.fix_missing_locations(module), file, "exec")
+    enclosing = _inner(compiled)
+    code = _inner(enclosing)
     if not file.startswith(_TRITON_FOLDER):
         KERNEL_CODE.add(code)
     closure = tuple(cells[name] for name in code.co_freevars)

@@ -19,7 +19,16 @@ def _box(wrong: Array) -> list[list[int]]:
     return [[int(axis.min()), int(axis.max()) + 1] for axis in np.nonzero(wrong)] if wrong.ndim else []
 
 
+def _as_float32(tensor: Any) -> Array:
+    """NumPy widens a float16, since torch may drop the payload of its NaN."""
+    values = tensor.detach()
+    if str(values.dtype) == "torch.float16":
+        return np.asarray(values.numpy().astype(np.float32))
+    return np.asarray(values.float().numpy())
+
+
 def _still_empty(tensor: Any) -> Array:
+    """For each element of a tensor's span, whether it holds the poison that it was allocated with."""
     width = tensor.element_size()
     raw = (ctypes.c_uint8 * (span(tensor) * width)).from_address(tensor.data_ptr())
     is_poison = np.frombuffer(raw, np.uint8).reshape(-1, width) == poison.empty_byte(tensor)
@@ -62,7 +71,7 @@ class Session:
         empty = _still_empty(tensor)
         offsets = np.flatnonzero(empty)
         cells = shadow.cells(tensor.data_ptr() + offsets * width, width)
-        stored = shadow.table(LAST_STORE)[cells].reshape(-1, width // shadow.cell)
+        stored = shadow.table(LAST_STORE)[cells].reshape(-1, width // shadow.cell_bytes)
         empty[offsets[stored.any(axis=1)]] = False
         missing = strided_like(tensor, empty)
         if missing.any():
@@ -75,14 +84,11 @@ class Session:
     def _undefined(self, name: str, tensor: Any) -> Iterator[Finding]:
         if not self.memory.undefined or not tensor.is_floating_point():
             return
-        values = tensor.detach()
-        if str(values.dtype) == "torch.float16":
-            marks = poison.marks(values.numpy().astype(np.float32))
-        else:
-            marks = poison.marks(values.float().numpy())
-        for site, (mark, text) in self.memory.undefined.items():
-            reached = marks == mark
+        marks = poison.marks(_as_float32(tensor))
+        for site, load in self.memory.undefined.items():
+            reached = marks == load.mark
             if reached.any():
-                message = f"{text}, and such undefined lanes reach {reached.sum():,} of the elements of {name}"
+                count = f"{reached.sum():,} of the elements of {name}"
+                message = f"{load.description}, and such undefined lanes reach {count}"
                 message += "; give `other`, or care_padding=True to rely on triton-ascend's zeros"
                 yield site.finding(name, "nondeterministic", message, _box(reached))

@@ -11,44 +11,46 @@ from typing import Any
 
 import numpy as np
 
+from ..tensors.arrays import ceil_div
 from ..tensors.dtypes import Array
 
 
 class Shadow:
-    def __init__(self, storage: Any, cell: int) -> None:
+    def __init__(self, storage: Any, cell_bytes: int) -> None:
         # Holding the storage keeps its address from being given to another tensor.
         self._storage = storage
         self.start: int = storage.data_ptr()
-        self.cell = cell
+        self.cell_bytes = cell_bytes
         self.tables: dict[str, Array] = {}
 
     def table(self, name: str) -> Array:
         if name not in self.tables:
-            self.tables[name] = np.zeros(-(-self._storage.nbytes() // self.cell), np.int32)
+            self.tables[name] = np.zeros(ceil_div(self._storage.nbytes(), self.cell_bytes), np.int32)
         return self.tables[name]
 
     def cells(self, addresses: Array, width: int) -> Array:
         """The cells that accesses of `width` bytes cover, access by access. Narrower accesses split the cells."""
-        if width < self.cell:
-            finer = math.gcd(width, self.cell)
-            self.tables = {name: table.repeat(self.cell // finer) for name, table in self.tables.items()}
-            self.cell = finer
-        first: Array = (addresses - self.start) >> (self.cell.bit_length() - 1)
-        if width == self.cell:
+        if width < self.cell_bytes:
+            finer = math.gcd(width, self.cell_bytes)
+            self.tables = {name: table.repeat(self.cell_bytes // finer) for name, table in self.tables.items()}
+            self.cell_bytes = finer
+        # A division, since the size of a cell is a power of two.
+        first: Array = (addresses - self.start) >> (self.cell_bytes.bit_length() - 1)
+        if width == self.cell_bytes:
             return first
-        return (first[:, None] + np.arange(width // self.cell)).ravel()
+        return (first[:, None] + np.arange(width // self.cell_bytes)).ravel()
 
-    def claim(self, name: str, cells: Array, launch: int, program: int) -> None:
+    def claim(self, name: str, cells: Array, first_program: int, program: int) -> None:
         """Enters `program` where it is the first of its launch."""
         table = self.table(name)
-        table[cells[table[cells] < launch]] = program
+        table[cells[table[cells] < first_program]] = program
 
-    def rival(self, name: str, cells: Array, launch: int, program: int) -> tuple[int, int] | None:
+    def rival(self, name: str, cells: Array, first_program: int, program: int) -> tuple[int, int] | None:
         """A cell in which an earlier program of the launch is entered, and that program."""
         if name not in self.tables:
             return None
         entered = self.tables[name][cells]
-        is_rival = (entered >= launch) & (entered != program)
+        is_rival = (entered >= first_program) & (entered != program)
         if not is_rival.any():
             return None
         at = is_rival.argmax()
