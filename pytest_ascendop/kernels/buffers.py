@@ -27,9 +27,13 @@ def place_inputs(
     return placed
 
 
+def output_for(case: Case, name: str) -> str:
+    """The output that a finding about a tensor belongs to: that tensor, or else the first."""
+    return name if name in case.outputs else next(iter(case.outputs))
+
+
 def out_of_bounds(case: Case, name: str, what: str) -> Finding:
-    output = name if name in case.outputs else next(iter(case.outputs))
-    return Finding(output, "out_of_bounds", None, f"the kernel {what}")
+    return Finding(output_for(case, name), "out_of_bounds", None, f"the kernel {what}")
 
 
 def trespasses(case: Case, placed: Mapping[str, Placed], after: Mapping[str, Array]) -> Iterator[Finding]:

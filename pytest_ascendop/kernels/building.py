@@ -16,17 +16,24 @@ from ..model import AscendError, Case, Command
 from .placeholders import names_in, values_of
 
 _THIS_PROCESS = uuid.uuid4().hex
-_failures: dict[str, AscendError | None] = {}
+_DIGEST_LETTERS = 16
+"""Chosen: short enough for a file's name, and long enough that two builds do not share one."""
+_outcomes: dict[str, AscendError | None] = {}
 """By the key of each build that has run. None means that it succeeded."""
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_DIGEST_LETTERS]
 
 
 def build_key(case: Case, program: Command) -> str:
     """Equal for cases that one build serves."""
     settings = Command(build=program.build, build_dir=program.build_dir, env=program.env)
     used = {name: value for name, value in values_of(case).items() if name in names_in(settings)}
-    tensors = [(x.name, x.shape, x.dtype) for x in (*case.inputs.values(), *case.outputs.values())]
-    parts = (case.bases, settings, sorted(used.items()), sorted({**case.dims, **case.types}.items()) or tensors)
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+    variables = sorted({**case.dims, **case.types}.items())
+    tensors = [(spec.name, spec.shape, spec.dtype) for spec in (*case.inputs.values(), *case.outputs.values())]
+    parts = (case.bases, settings, sorted(used.items()), variables or tensors)
+    return _digest(ascii(parts).encode())
 
 
 @cache
@@ -45,23 +52,27 @@ def _build(key: str, run: Callable[[], object]) -> None:
     try:
         run()
     except AscendError as error:
-        _failures[key] = error
+        _outcomes[key] = error
         raise
-    _failures[key] = None
+    _outcomes[key] = None
+
+
+def _lock_file(folder: Path) -> Path:
+    name = _digest(os.fsencode(folder.resolve()))
+    return Path(tempfile.gettempdir()) / f"ascendop-{os.getuid()}-{name}.lock"
 
 
 @contextmanager
 def built(key: str, folder: Path | None, run: Callable[[], object]) -> Iterator[None]:
     """Holds the build for `key` in place. A `folder` means that all builds overwrite the same files there."""
-    if (failure := _failures.get(key)) is not None:
+    if (failure := _outcomes.get(key)) is not None:
         raise failure
     if folder is None:
-        if key not in _failures:
+        if key not in _outcomes:
             _build(key, run)
         yield
         return
-    name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
-    with (Path(tempfile.gettempdir()) / f"ascendop-{os.getuid()}-{name}.lock").open("a+") as lock:
+    with _lock_file(folder).open("a+") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         lock.seek(0)
         # The stamp names this run, so that yesterday's binary is always rebuilt.

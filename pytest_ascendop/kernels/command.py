@@ -47,14 +47,18 @@ def tensor_paths(case: Case, program: Command) -> Paths:
     defaults = {name: f"input/{file_stem(name)}.bin" for name in case.inputs}
     defaults |= {key: f"output/{file_stem(name)}.bin" for name, key in keys.items()}
     # A path for an optional input that this case leaves out is no mistake, but one for no output is.
-    check_names("kernel.paths", [name for name, path in given.items() if "output" in path], defaults, complete=False)
+    for_outputs = [name for name, path in given.items() if "output" in path]
+    check_names("kernel.paths", for_outputs, defaults, complete=False)
     paths = {key: fill(given.get(key, default), values_of(case)) for key, default in defaults.items()}
     for name, path in paths.items():
         if os.path.isabs(path) or os.path.normpath(path).split(os.sep)[0] in ("..", "."):
             raise AscendError(f"kernel.paths.{name}: found {path!r}; expected a file inside the working folder")
     if len(set(map(os.path.normpath, paths.values()))) < len(paths):
         raise AscendError("kernel.paths: two tensors share a file; give each its own")
-    return Paths({name: paths[name] for name in case.inputs}, {name: paths[key] for name, key in keys.items()})
+    return Paths(
+        inputs={name: paths[name] for name in case.inputs},
+        outputs={name: paths[key] for name, key in keys.items()},
+    )
 
 
 def size_conflict(case: Case) -> str | None:
@@ -84,7 +88,8 @@ def _argument(word: str, bases: Sequence[Path], program: Command) -> str:
 def copy_extras(folder: Path, case: Case, program: Command) -> None:
     for name in (fill(path, values_of(case)) for path in program.copy):
         source = locate(name, case.bases, Stage.INPUTS)
-        target = folder / (source.name if os.path.isabs(name) or ".." in Path(name).parts else name)
+        leads_outside = os.path.isabs(name) or ".." in Path(name).parts
+        target = folder / (source.name if leads_outside else name)
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
             shutil.copytree(source, target, dirs_exist_ok=True)
@@ -92,7 +97,7 @@ def copy_extras(folder: Path, case: Case, program: Command) -> None:
             shutil.copy(source, target)
 
 
-def _prepare(folder: Path, request: Request, paths: Paths) -> dict[str, Placed]:
+def _fill_folder(folder: Path, request: Request, paths: Paths) -> dict[str, Placed]:
     case = request.case
     for name in ("input", "output"):
         (folder / name).mkdir()
@@ -127,7 +132,8 @@ def _trespasses(folder: Path, case: Case, placed: Mapping[str, Placed], paths: P
             # It holds the tensor alone, with no gaps to check.
             continue
         if path.is_file() and path.stat().st_size == each.buffer.nbytes:
-            yield from trespasses(case, placed, {name: np.fromfile(path, np.uint8).view(each.buffer.dtype)})
+            after = np.fromfile(path, np.uint8).view(each.buffer.dtype)
+            yield from trespasses(case, placed, {name: after})
         else:
             yield out_of_bounds(case, name, f"wrote into its input {name}: its file was removed or changed size")
 
@@ -140,12 +146,14 @@ def _run(request: Request, bases: Sequence[Path], values: Mapping[str, str], env
     words = [_executable(first, bases, env.get("PATH")), *(_argument(x, bases, program) for x in arguments)]
     with tempfile.TemporaryDirectory(prefix="ascendop-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        placed = _prepare(folder, request, paths)
-        log = run_process(words, folder, {**env, "PWD": name}, request.timeout, Stage.KERNEL).replace(name, ".")
+        placed = _fill_folder(folder, request, paths)
+        printed = run_process(words, folder, {**env, "PWD": name}, request.timeout, Stage.KERNEL)
+        # The folder has another name in every run.
+        log = printed.replace(name, ".")
         outputs = _collect(folder, case, paths.outputs, log)
         findings = tuple(_trespasses(folder, case, placed, paths))
     digests = [file_digest(Path(word)) for word in words if os.path.isabs(word)]
-    return KernelRun(outputs, {}, findings, digest="+".join(filter(None, digests)), log=log, is_ascend_c=True)
+    return KernelRun(outputs, findings=findings, digest="+".join(filter(None, digests)), log=log, is_ascend_c=True)
 
 
 def _physical_card(index: int, visible: str | None) -> str:
@@ -159,6 +167,14 @@ def _physical_card(index: int, visible: str | None) -> str:
     return cards[index]
 
 
+def _environment(request: Request, values: Mapping[str, str]) -> dict[str, str]:
+    own = {name: fill(value, values) for name, value in request.kernel.spec.program.env.items()}
+    env = {**os.environ, **own}
+    if request.settings.device is not None:
+        env[_VISIBLE_CARDS] = _physical_card(request.settings.device, os.environ.get(_VISIBLE_CARDS))
+    return env
+
+
 def run_command(request: Request) -> KernelRun:
     case = request.case
     program = request.kernel.spec.program
@@ -169,9 +185,7 @@ def run_command(request: Request) -> KernelRun:
     key = build_key(case, program)
     if program.build:
         values["build"] = str(private_folder(key))
-    env = {**os.environ, **{name: fill(value, values) for name, value in program.env.items()}}
-    if request.settings.device is not None:
-        env[_VISIBLE_CARDS] = _physical_card(request.settings.device, os.environ.get(_VISIBLE_CARDS))
+    env = _environment(request, values)
     bases = case.bases
     holding: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if program.build:
@@ -180,9 +194,8 @@ def run_command(request: Request) -> KernelRun:
         # First, so that what runs is what was just built, and not an old namesake elsewhere.
         bases = (folder, *bases)
         words = [_executable(first, bases, env.get("PATH")), *arguments]
-        timeout = max(request.timeout, request.settings.timeout)
         shared = None if "build" in names_in(program) else folder
-        holding = built(key, shared, lambda: run_process(words, folder, env, timeout, Stage.BUILD))
+        holding = built(key, shared, lambda: run_process(words, folder, env, request.setup_timeout, Stage.BUILD))
     try:
         with holding:
             return _run(request, bases, values, env)

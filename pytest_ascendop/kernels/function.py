@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ..functions.calling import accepted_names, call, list_name, refuse_unused
 from ..functions.loading import Function, load_function, user_code
-from ..model import AscendError, Case, KernelKind, Stage
+from ..model import AscendError, Case, KernelKind, Stage, TensorSpec
+from ..tensors.dtypes import Array
 from ..tensors.guards import aligned_copy
 from ..tensors.layouts import stored_dtype, stored_shape, to_logical, to_stored
 from ..text.wording import shape_text
@@ -26,8 +27,15 @@ def _refuse_beyond_emulator(case: Case) -> None:
             "part of a tensor list": spec.name != list_name(spec.name),
             "packed": stored_dtype(spec).name != spec.dtype,
         }
-        if feature := next((name for name, is_used in features.items() if is_used), None):
-            raise AscendError(f'kernel: {spec.name} is {feature}, which the emulator cannot run; name another "kernel"')
+        used = [feature for feature, is_used in features.items() if is_used]
+        if used:
+            raise AscendError(f'kernel: {spec.name} is {used[0]}, which the emulator cannot run; name another "kernel"')
+
+
+def _misfit(array: Array, spec: TensorSpec) -> str | None:
+    shape = stored_shape(spec)
+    layout = "" if shape == spec.shape else f", as {shape_text(spec.shape)} is stored"
+    return misfit(array, shape, stored_dtype(spec).name, layout)
 
 
 def run_function(request: Request, function: Function) -> KernelRun:
@@ -48,9 +56,10 @@ def run_function(request: Request, function: Function) -> KernelRun:
     misfits = {}
     for name, spec in held_specs(case).items():
         array = placed[name].window.of(buffers[name]).copy() if name in placed else returned[name]
-        layout = f", as {shape_text(spec.shape)} is stored" * (stored_shape(spec) != spec.shape)
-        if problem := misfit(array, stored_shape(spec), stored_dtype(spec).name, layout):
+        if problem := _misfit(array, spec):
             misfits[name] = problem
-        outputs[name] = array if problem else to_logical(array, spec)
+            outputs[name] = array
+        else:
+            outputs[name] = to_logical(array, spec)
     findings = (*log.findings, *trespasses(case, placed, buffers))
     return KernelRun(outputs, misfits, findings, log.tiling, is_ascend_c=is_emulator or bool(log.tiling))

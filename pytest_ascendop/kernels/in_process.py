@@ -11,7 +11,7 @@ from .spec import KernelRun, Request
 from .torch_kernel import open_device, run_torch
 
 
-def prepare(request: Request) -> Callable[[], KernelRun]:
+def load_in_process(request: Request) -> Callable[[], KernelRun]:
     """Does the importing, which a timeout should not count, and returns the run itself."""
     if request.kernel.kind is KernelKind.TORCH:
         open_device(request)

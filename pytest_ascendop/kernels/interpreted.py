@@ -11,6 +11,7 @@ from typing import Any
 from ..interpreter import interpreting
 from ..model import AscendError, Case, Finding, Stage
 from ..text.wording import relative
+from .buffers import output_for
 from .spec import TRITON, Kernel, KernelRun
 
 _NO_LAUNCH = f'device is {TRITON!r}, but the kernel launched no Triton kernel; use "cpu" for one in plain torch'
@@ -23,7 +24,7 @@ def importing(kernel: Kernel, soc: str) -> contextlib.AbstractContextManager[Any
 
 def _for_report(finding: Finding, case: Case) -> Finding:
     """It belongs to an output, whichever tensor it concerns, and its file is the same in every checkout."""
-    output = finding.output if finding.output in case.outputs else next(iter(case.outputs))
+    output = output_for(case, finding.output)
     root = case.root.absolute()
     if finding.file and Path(finding.file).is_relative_to(root):
         return replace(finding, output=output, file=relative(Path(finding.file), root))

@@ -19,18 +19,22 @@ from typing import Any
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ..model import AscendError, KernelKind, Stage
-from .in_process import prepare
+from .in_process import load_in_process
 from .processes import Child, ProcessError, how_it_ended, take_log
 from .spec import KernelRun, Request
 
 _POLL_SECONDS = 0.1
+"""How soon a helper's death or its deadline is noticed."""
+_READY = None
+"""The first answer to a request, unless the kernel cannot be loaded."""
+_ANY_THREADS = 0
 _BOOTSTRAP = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; serve(*map(int, sys.argv[1:3]))"
 
 
 def serve(descriptor: int, threads: int) -> None:
     """The helper's main loop. It answers each request twice: when it is ready to run, and with the outcome."""
     faulthandler.enable(all_threads=False)
-    threadpool_limits(threads or None, "blas")
+    threadpool_limits(None if threads == _ANY_THREADS else threads, "blas")
     channel: Connection[Any, Any] = Connection(descriptor)
     while True:
         try:
@@ -38,20 +42,24 @@ def serve(descriptor: int, threads: int) -> None:
         except EOFError:
             return
         try:
-            run = prepare(request)
-            channel.send(None)
+            run = load_in_process(request)
+            channel.send(_READY)
             channel.send(run())
         except AscendError as error:
             channel.send(error)
 
 
+def _blas_threads() -> int:
+    counts = (pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+    return int(next(counts, _ANY_THREADS))
+
+
 class _Helper:
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
-        threads = next((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), 0)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the helper)
         with theirs:
-            words = [sys.executable, "-u", "-c", _BOOTSTRAP, str(theirs.fileno()), str(threads), *sys.path]
+            words = [sys.executable, "-u", "-c", _BOOTSTRAP, str(theirs.fileno()), str(_blas_threads()), *sys.path]
             self._child = Child(words, self._log, pass_fds=[theirs.fileno()])
         self._channel: Connection[Any, Any] = Connection(ours.detach())
 
@@ -62,9 +70,8 @@ class _Helper:
 
     def _crash(self) -> ProcessError:
         self._child.end()
-        return ProcessError(
-            f"the kernel's process {how_it_ended(self._child.process.returncode)}", Stage.CRASH, take_log(self._log)
-        )
+        ending = how_it_ended(self._child.process.returncode)
+        return ProcessError(f"the kernel's process {ending}", Stage.CRASH, take_log(self._log))
 
     def _answer(self, timeout: float) -> Any:
         deadline = time.monotonic() + timeout
@@ -78,7 +85,9 @@ class _Helper:
     def run(self, request: Request) -> KernelRun | AscendError:
         try:
             self._channel.send(request)
-            answer = self._answer(max(request.timeout, request.settings.timeout)) or self._answer(request.timeout)
+            answer: KernelRun | AscendError = self._answer(request.setup_timeout)
+            if answer is _READY:
+                answer = self._answer(request.timeout)
         except (EOFError, OSError):
             # The socket closes a moment before the exit status can be read.
             time.sleep(_POLL_SECONDS)
@@ -86,10 +95,13 @@ class _Helper:
         log = take_log(self._log)
         if isinstance(answer, KernelRun):
             return replace(answer, log=log)
-        return ProcessError(str(answer), answer.stage, log) if log and type(answer) is AscendError else answer
+        if log and type(answer) is AscendError:
+            return ProcessError(str(answer), answer.stage, log)
+        return answer
 
 
 _helpers: list[_Helper] = []
+"""The helper, while there is one."""
 
 
 @atexit.register

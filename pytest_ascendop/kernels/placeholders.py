@@ -10,13 +10,16 @@ from typing import Any
 from ..model import AscendError, Case, Command
 from ..text.wording import suggestion
 
+# A doubled brace, or a name in braces that does not follow a dollar sign.
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|(?<!\$)\{([^\W\d]\w*)\}")
 
 
 def _spelled(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(_spelled, value))
-    return str(int(value)) if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "1" if value else "0"
+    return str(value)
 
 
 def values_of(case: Case) -> dict[str, str]:
@@ -32,10 +35,12 @@ def fill(text: str, values: Mapping[str, str]) -> str:
     """`{{` and `}}` give braces, and a shell's `${NAME}` is left alone."""
 
     def substitute(match: re.Match[str]) -> str:
-        if match[1] is None:
-            return match[0][0]
-        if match[1] not in values:
-            raise AscendError(f"kernel: unknown placeholder {match[0]} in {text!r}; {suggestion(match[1], values)}")
-        return values[match[1]]
+        written = match[0]
+        name = match[1]
+        if name is None:
+            return "{" if written == "{{" else "}"
+        if name not in values:
+            raise AscendError(f"kernel: unknown placeholder {written} in {text!r}; {suggestion(name, values)}")
+        return values[name]
 
     return _PLACEHOLDER.sub(substitute, text)

@@ -39,17 +39,18 @@ def poisoned_allocations(torch: Any) -> Any:
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
     operators = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
 
-    class Poisoning(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    class Poisoning(torch.overrides.TorchFunctionMode):  # type: ignore[misc]  # Torch is passed in.
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            kwargs = kwargs or {}
             if is_compiling():
                 # The compiler would trace what follows into the kernel, or refuse it.
-                return function(*args, **(kwargs or {}))
+                return function(*args, **kwargs)
             allocates = _allocates(torch, function, args)
             if not allocates and redispatch and isinstance(function, operators):
                 # A mode is off within the calls that it handles, and a custom operator allocates there.
                 with self:
-                    return redispatch(function, types, args, kwargs or {})
-            result = function(*args, **(kwargs or {}))
+                    return redispatch(function, types, args, kwargs)
+            result = function(*args, **kwargs)
             if allocates:
                 # A dtype or a layout that the device cannot fill is no fault of the kernel's.
                 with contextlib.suppress(RuntimeError, TypeError):

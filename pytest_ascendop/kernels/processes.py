@@ -14,19 +14,26 @@ from typing import IO, Any
 from ..model import AscendError, Stage
 from ..text.files import decode
 
+# All chosen, so that a talkative process fills neither the memory nor the screen.
 _KEPT_BYTES = 1 << 20
-_SHOWN_LINES = 15
+_FIRST_LINES = 3
+_LAST_LINES = 11
 _SHOWN_WIDTH = 200
+
+
+def _excerpt(log: str) -> list[str]:
+    lines = [line[:_SHOWN_WIDTH] for line in log.splitlines() if line.strip()]
+    shortened = [*lines[:_FIRST_LINES], "…", *lines[-_LAST_LINES:]]
+    return shortened if len(shortened) < len(lines) else lines
 
 
 class ProcessError(AscendError):
     """Its message ends with the last of what the process printed, and `log` has more."""
 
     def __init__(self, message: str, stage: Stage | str = Stage.KERNEL, log: str = "") -> None:
-        lines = [line[:_SHOWN_WIDTH] for line in log.splitlines() if line.strip()]
-        if len(lines) > _SHOWN_LINES:
-            lines = [*lines[:3], "…", *lines[4 - _SHOWN_LINES :]]
-        super().__init__("\n  | ".join([f"{message}. It printed:", *lines]) if lines else message, stage)
+        if lines := _excerpt(log):
+            message = "\n  | ".join([f"{message}. It printed:", *lines])
+        super().__init__(message, stage)
         self.log = log
 
 
@@ -73,7 +80,8 @@ def take_log(stream: IO[bytes]) -> str:
 
 def run_process(words: Sequence[str], folder: Path, env: Mapping[str, str], timeout: float, stage: Stage) -> str:
     """Runs a program without a shell, and returns what it printed."""
-    what = f"the {'build' if stage is Stage.BUILD else 'command'} {Path(words[0]).name}"
+    role = "build" if stage is Stage.BUILD else "command"
+    what = f"the {role} {Path(words[0]).name}"
     with tempfile.TemporaryFile() as log:
         try:
             child = Child(words, log, cwd=folder, env=env)
@@ -87,9 +95,8 @@ def run_process(words: Sequence[str], folder: Path, env: Mapping[str, str], time
             child.end()
         printed = take_log(log)
     if code is None:
-        raise ProcessError(
-            f"{what} timed out after {timeout:g} s", Stage.TIMEOUT if stage is Stage.KERNEL else stage, printed
-        )
-    if code:
+        stopped_at = Stage.TIMEOUT if stage is Stage.KERNEL else stage
+        raise ProcessError(f"{what} timed out after {timeout:g} s", stopped_at, printed)
+    if code != 0:
         raise ProcessError(f"{what} {how_it_ended(code)}", stage, printed)
     return printed

@@ -8,7 +8,7 @@ from ..tensors.arrays import digest
 from ..tensors.files import read_tensor
 from .buffers import held_specs
 from .command import run_command
-from .in_process import prepare
+from .in_process import load_in_process
 from .isolated import run_isolated
 from .spec import KernelRun, Request
 
@@ -31,4 +31,5 @@ def run_kernel(request: Request) -> KernelRun:
     # Only another process can be stopped when its time is up.
     if request.settings.isolate or request.case.timeout:
         return run_isolated(request)
-    return prepare(request)()
+    run = load_in_process(request)
+    return run()

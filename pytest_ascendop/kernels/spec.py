@@ -54,6 +54,11 @@ class Request:
     def timeout(self) -> float:
         return self.case.timeout or self.settings.timeout
 
+    @property
+    def setup_timeout(self) -> float:
+        """For importing or building the kernel, which a case's own short timeout should not cut off."""
+        return max(self.timeout, self.settings.timeout)
+
 
 @dataclass(frozen=True)
 class KernelRun:
@@ -100,8 +105,12 @@ def on_chip(case: Case, chip: str | None) -> Case:
     return replace(case, soc=chip)
 
 
+def _bundled_file(op: str) -> Path:
+    return BUNDLED / "ops" / f"{op}.py"
+
+
 def _emulator(op: str) -> Kernel:
-    path = BUNDLED / "ops" / f"{op}.py"
+    path = _bundled_file(op)
     if op not in bundled_operators():
         raise AscendError(f"kernel: there is no emulator for {op!r}; {suggestion(op, bundled_operators())}")
     return Kernel(EMULATOR, op, file_digest(path), f"{path}:{op}")
@@ -110,17 +119,18 @@ def _emulator(op: str) -> Kernel:
 def _function(spec: KernelSpec, case: Case) -> Kernel:
     source, name = split_spec(spec.address, Stage.CASE)
     if not source.endswith(".py"):
-        return Kernel(spec, spec.address, None, spec.address)
+        return Kernel(spec, identity=spec.address, function=spec.address)
     path = locate(source, case.bases, Stage.CASE).absolute()
     # By content, so that an unedited copy of ours is not taken for a real kernel.
-    if name in bundled_operators() and file_digest(path) == file_digest(BUNDLED / "ops" / f"{name}.py"):
+    if name in bundled_operators() and file_digest(path) == file_digest(_bundled_file(name)):
         return _emulator(name)
     return Kernel(spec, f"{relative(path, case.root)}:{name}", file_digest(path), f"{path}:{name}")
 
 
 def _default(case: Case) -> Kernel:
     source = f"ops/{case.op}.py"
-    path = find(source, [case.root, *(folder for base in case.bases for folder in (base, base.parent))])
+    near_the_case = [folder for base in case.bases for folder in (base, base.parent)]
+    path = find(source, [case.root, *near_the_case])
     if path is not None:
         return _function(KernelSpec(KernelKind.FUNCTION, f"{path.absolute()}:{case.op}"), case)
     if case.op in bundled_operators():
@@ -139,6 +149,11 @@ def check_names(field: str, given: Collection[str], known: Collection[str], *, c
         raise AscendError(f"{field}: no file is given for output {missing[0]!r}")
 
 
+def _portable(word: str, root: Path) -> str:
+    """A word of a command as it reads in every checkout."""
+    return relative(Path(word), root) if word.startswith(f"{root}/") else word
+
+
 def resolve_kernel(spec: KernelSpec | None, case: Case) -> Kernel:
     """Finds the kernel's code or files, and runs none of it."""
     if spec is None:
@@ -154,5 +169,4 @@ def resolve_kernel(spec: KernelSpec | None, case: Case) -> Kernel:
             check_names("kernel.files", spec.files, case.outputs, complete=True)
             return Kernel(spec, ", ".join(Path(name).name for name in spec.files.values()))
         case KernelKind.COMMAND:
-            words = [relative(Path(x), case.root) if x.startswith(f"{case.root}/") else x for x in spec.program.command]
-            return Kernel(spec, shlex.join(words))
+            return Kernel(spec, shlex.join(_portable(word, case.root) for word in spec.program.command))

@@ -55,9 +55,8 @@ def open_device(request: Request) -> Any:
             getattr(torch, kind).set_device(device)
         torch.empty(1, device=device)
     except Exception as error:  # Each backend has its own way of saying that it is absent.
-        raise AscendError(
-            f"device {name!r} is not available: {str(error).partition(chr(10))[0]}", Stage.DEVICE
-        ) from None
+        reason = str(error).partition("\n")[0]
+        raise AscendError(f"device {name!r} is not available: {reason}", Stage.DEVICE) from None
     return device
 
 
@@ -77,13 +76,15 @@ def _unformatted(spec: TensorSpec) -> TensorSpec:
 def _on_device(torch: Any, placed: Placed, spec: TensorSpec, device: Any) -> _OnDevice:
     window = placed.window
     dtype = getattr(torch, dtype_of(placed.buffer).name)
-    memory = torch.from_numpy(aligned_copy(placed.buffer).view(np.uint8)).view(dtype).to(device)
+    octets = aligned_copy(placed.buffer).view(np.uint8)
+    memory = torch.from_numpy(octets).view(dtype).to(device)
     tensor = memory.as_strided(window.shape, window.strides, window.start)
     is_nz = spec.format == "NZ" and device.type == "npu"
     if is_nz:
         memory = as_nz(tensor.clone(), spec.name)
         tensor = memory
-    return _OnDevice(tensor.transpose(-1, -2) if spec.transposed else tensor, memory, not is_nz)
+    argument = tensor.transpose(-1, -2) if spec.transposed else tensor
+    return _OnDevice(argument, memory, is_guarded=not is_nz)
 
 
 def _buffer_after(held: _OnDevice, placed: Placed, name: str) -> Array:
@@ -97,7 +98,9 @@ def _buffer_after(held: _OnDevice, placed: Placed, name: str) -> Array:
 
 def _misfit(array: Array, spec: TensorSpec) -> str | None:
     shape = stored_shape(spec)
-    return misfit(array, (*shape[:-2], shape[-1], shape[-2]) if spec.transposed else shape, stored_dtype(spec).name)
+    if spec.transposed:
+        shape = (*shape[:-2], shape[-1], shape[-2])
+    return misfit(array, shape, stored_dtype(spec).name)
 
 
 def _call(request: Request, function: Function, torch: Any, tensors: Mapping[str, Any]) -> Any:
@@ -128,7 +131,8 @@ def _run(request: Request, torch: Any, device: Any, invoke: Callable[[Mapping[st
             misfits[name] = problem
             outputs[name] = returned[name]
         else:
-            outputs[name] = to_logical(returned[name].swapaxes(-1, -2) if spec.transposed else returned[name], spec)
+            stored = returned[name].swapaxes(-1, -2) if spec.transposed else returned[name]
+            outputs[name] = to_logical(stored, spec)
     return KernelRun(outputs, misfits, tuple(trespasses(case, placed, after)), is_ascend_c=device.type == "npu")
 
 
@@ -150,21 +154,26 @@ def _run_interpreted(
     return _run(request, torch, torch.device("cpu"), invoke)
 
 
-def run_torch(request: Request, function: Function, originals: Mapping[str, Any] | None = None) -> KernelRun:
-    """A `function` that returns copies of a kernel's outputs leaves the tensors themselves in `originals`."""
-    device = open_device(request)
-    torch = importlib.import_module("torch")
-    if request.kernel.is_interpreted:
-        return every_configuration(request.case, partial(_run_interpreted, request, function, torch, originals))
-    if device.type != "npu":
-        return _run(request, torch, device, partial(_call, request, function, torch))
+def _run_on_npu(request: Request, function: Function, torch: Any, device: Any) -> KernelRun:
     with contextlib.ExitStack() as settings:
         with user_code(f"setting up {device}", Stage.DEVICE):
             chip = chip_of(torch)
             if any(spec.format == "NZ" for spec in request.case.inputs.values()):
                 settings.enter_context(internal_formats_allowed())
         launch = replace(request.launch, soc=on_chip(request.case, chip).soc)
-        run = _run(request, torch, device, partial(_call, replace(request, launch=launch), function, torch))
+        invoke = partial(_call, replace(request, launch=launch), function, torch)
+        run = _run(request, torch, device, invoke)
     # Read afterwards, since a kernel may set the switches itself.
     with user_code("reading the HF32 switches", Stage.DEVICE):
         return replace(run, chip=chip, hf32=hf32_in_use(torch))
+
+
+def run_torch(request: Request, function: Function, originals: Mapping[str, Any] | None = None) -> KernelRun:
+    """A `function` that returns copies of a kernel's outputs leaves the tensors themselves in `originals`."""
+    device = open_device(request)
+    torch = importlib.import_module("torch")
+    if request.kernel.is_interpreted:
+        return every_configuration(request.case, partial(_run_interpreted, request, function, torch, originals))
+    if device.type == "npu":
+        return _run_on_npu(request, function, torch, device)
+    return _run(request, torch, device, partial(_call, request, function, torch))
