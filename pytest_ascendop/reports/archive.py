@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import count
 from pathlib import Path
 
 from ..model import Json
@@ -14,19 +13,22 @@ from .write import write_report
 
 def _new_folder(parent: Path, name: str) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
-    for attempt in count():
-        folder = parent / (f"{name}-{attempt}" if attempt else name)
+    folder = parent / name
+    taken = 0
+    while True:
         try:
             folder.mkdir()
         except FileExistsError:
-            continue
-        return folder
-    raise AssertionError
+            taken += 1
+            folder = parent / f"{name}-{taken}"
+        else:
+            return folder
 
 
 def _folder_name(run: Json) -> str:
     time = run.get("started", "").partition("T")[2]
-    return slug(f"{time[:8].replace(':', '')}-{run.get('id', 'run')}")
+    digits = time[: len("hh:mm:ss")].replace(":", "")
+    return slug(f"{digits}-{run.get('id', 'run')}")
 
 
 def is_archived(path: Path, run: Json) -> bool:
@@ -41,6 +43,8 @@ def archive_run(archive: Path, report: Json) -> list[Path]:
     date = run.get("started", "undated").partition("T")[0]
     folders = []
     for op in sorted({result["op"] for result in report["results"]}):
-        folders.append(_new_folder(archive / slug(date) / slug(op or "unreadable"), _folder_name(run)))
-        write_report(folders[-1], report_of(run, (x for x in report["results"] if x["op"] == op)), html=False)
+        folder = _new_folder(archive / slug(date) / slug(op or "unreadable"), _folder_name(run))
+        results = [result for result in report["results"] if result["op"] == op]
+        write_report(folder, report_of(run, results), html=False)
+        folders.append(folder)
     return folders

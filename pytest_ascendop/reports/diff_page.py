@@ -18,16 +18,18 @@ def _tone(changes: list[Change], new: Json) -> str:
     if has_regression(changes):
         return "bad"
     summary = new["summary"]
-    return "warn" if summary[Status.FAILED] or summary[Status.ERROR] or not summary[Status.PASSED] else "good"
+    has_failures = any(summary[status] for status in FAILING)
+    return "good" if summary[Status.PASSED] and not has_failures else "warn"
 
 
 def diff_html(changes: list[Change], old: Json, new: Json, paths: tuple[str, str]) -> str:
+    old_path, new_path = paths
     changed = {change.id for change in changes}
     data = {
         "verdict": verdict_text(changes),
         "tone": _tone(changes, new),
-        "old": _side(old, paths[0]),
-        "new": _side(new, paths[1]),
+        "old": _side(old, old_path),
+        "new": _side(new, new_path),
         "headings": HEADINGS,
         "changes": [vars(change) for change in changes],
         "failures": [

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..model import Json, Status
+from ..model import Expect, Json, Status
 from ..text.strict_json import one_line
 
 VERSION = 1
@@ -38,7 +38,8 @@ def report_of(run: Json, results: Iterable[Json]) -> Json:
 def json_text(run: Json, summary: Json, lines: Iterable[str]) -> str:
     """One result to a line, which keeps a report small and its text diff meaningful."""
     head = json.dumps({"version": VERSION, "run": run, "summary": summary}, ensure_ascii=False, indent=2)
-    return head[:-2] + ',\n  "results": [\n' + ",\n".join(lines) + "\n]\n}\n"
+    unclosed = head.removesuffix("\n}")
+    return unclosed + ',\n  "results": [\n' + ",\n".join(lines) + "\n]\n}\n"
 
 
 def report_text(report: Json) -> str:
@@ -50,10 +51,19 @@ def figure(value: Any) -> float | None:
     return None if value is None else float(value)
 
 
+def largest(figures: Iterable[float | None]) -> float | None:
+    """A NaN counts as the largest, wherever it stands."""
+    known = (value for value in figures if value is not None)
+    return max(known, key=lambda value: (math.isnan(value), value), default=None)
+
+
 def greatest(results: Iterable[Json], key: str) -> float | None:
-    """The largest of one metric over these results' outputs. A NaN counts as the largest, wherever it stands."""
-    values = (figure(output.get(key)) for result in results for output in result["outputs"])
-    return max((x for x in values if x is not None), key=lambda x: (math.isnan(x), x), default=None)
+    """The largest of one metric over these results' outputs."""
+    return largest(figure(output.get(key)) for result in results for output in result["outputs"])
+
+
+def expects_pass(result: Json) -> bool:
+    return bool(result.get("expect", Expect.PASS) == Expect.PASS)
 
 
 def kernel_kind(kernel: Json | None) -> str | None:

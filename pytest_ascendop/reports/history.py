@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 from ..model import Json, Status
-from .diff import REGRESSIONS, compare_results
-from .document import figure, greatest
+from .diff import REGRESSIONS, ChangeKind, compare_results
+from .document import expects_pass, figure, greatest, largest
 
 ALL_CASES = "(all cases)"
 ABSENT = "absent"
-_EVENTS = (*REGRESSIONS, "more_accurate", "fixed", "incomparable")
+_EVENTS = (*REGRESSIONS, ChangeKind.MORE_ACCURATE, ChangeKind.FIXED, ChangeKind.INCOMPARABLE)
 _UNRUN = (Status.NOT_RUN, Status.SKIPPED, ABSENT)
 _WORST_FIRST = (Status.FAILED, Status.ERROR, Status.PASSED, *_UNRUN)
+_ONLY_SHARD = {"index": 1, "count": 1}
+_UP_TO_SECONDS = len("YYYY-MM-DDThh:mm:ss")
 
 
 @dataclass(frozen=True)
@@ -37,24 +39,39 @@ class Point:
 
 
 def is_regression(point: Point) -> bool:
-    return any(kind.replace("_", " ") in point.change for kind in REGRESSIONS)
+    return any(kind.in_words in point.change for kind in REGRESSIONS)
+
+
+def _is_not_finite(output: Json) -> bool:
+    worst = output.get("worst") or {}
+    actual = figure(worst.get("actual"))
+    return actual is not None and not math.isfinite(actual)
 
 
 def _gap(result: Json) -> str:
     if result["status"] not in (Status.PASSED, Status.FAILED):
         return str(result["status"]).replace("_", " ")
-    worst = (figure((output.get("worst") or {}).get("actual")) or 0 for output in result["outputs"])
-    return "NaN or infinity" if result["status"] == Status.FAILED and not all(map(math.isfinite, worst)) else ""
+    if result["status"] == Status.FAILED and any(map(_is_not_finite, result["outputs"])):
+        return "NaN or infinity"
+    return ""
 
 
 def _figure(result: Json, key: str) -> float | None:
     """Only of a case that was meant to be right."""
-    return greatest([result], key) if result.get("expect", "pass") == "pass" else None
+    return greatest([result], key) if expects_pass(result) else None
 
 
 def _covers_the_suite(reports: Sequence[Json]) -> bool:
-    shards = [report["run"].get("shard") or {"index": 1, "count": 1} for report in reports]
-    return any(len({x["index"] for x in shards if x["count"] == n}) == n for n in {x["count"] for x in shards})
+    """Whether these runs hold a whole run, or every shard of one split."""
+    indices_by_count: dict[int, set[int]] = {}
+    for report in reports:
+        shard = report["run"].get("shard") or _ONLY_SHARD
+        indices_by_count.setdefault(shard["count"], set()).add(shard["index"])
+    return any(len(indices) == count for count, indices in indices_by_count.items())
+
+
+def _absent(case_id: str, op: str) -> Json:
+    return {"id": case_id, "op": op, "status": ABSENT, "message": "", "outputs": []}
 
 
 def _with_absences(reports: Sequence[Json]) -> Iterator[list[Json]]:
@@ -73,7 +90,7 @@ def _with_absences(reports: Sequence[Json]) -> Iterator[list[Json]]:
             for case_id, op in known.items()
             if case_id not in present and (op in owed_ops or (is_settled and last_seen[case_id] < place))
         ]
-        absent = [{"id": x, "op": known.pop(x), "status": ABSENT, "message": "", "outputs": []} for x in gone]
+        absent = [_absent(case_id, known.pop(case_id)) for case_id in gone]
         known.update(present)
         yield [*report["results"], *absent]
 
@@ -81,16 +98,24 @@ def _with_absences(reports: Sequence[Json]) -> Iterator[list[Json]]:
 def _started(run: Json) -> str:
     """To the second, with the zone."""
     started: str = run.get("started", "")
-    return f"{started[:19].replace('T', ' ')}{started[19:].lstrip('.0123456789')}"
+    date_and_time = started[:_UP_TO_SECONDS].replace("T", " ")
+    zone = started[_UP_TO_SECONDS:].lstrip(".0123456789")
+    return date_and_time + zone
+
+
+def _events_text(events: Iterable[str]) -> str:
+    """Each once, in their order."""
+    return ", ".join(dict.fromkeys(events))
 
 
 def _case_points(reports: Sequence[Json], factor: float) -> Iterator[Point]:
     # Kept across a gap, so that a case that comes back worse is noticed.
     last_ran: dict[str, Json] = {}
+    # The cases that have stopped running, which is an event only the first time.
     resting: set[str] = set()
     for number, (report, results) in enumerate(zip(reports, _with_absences(reports), strict=True), 1):
         run = report["run"]
-        when = (number, _started(run), run.get("id", ""), run.get("git_commit"))
+        started = _started(run)
         for result in results:
             case_id = result["id"]
             kinds = [kind for kind, _ in compare_results(last_ran.get(case_id), result, factor) if kind in _EVENTS]
@@ -101,21 +126,30 @@ def _case_points(reports: Sequence[Json], factor: float) -> Iterator[Point]:
                 kinds = []
             else:
                 resting.add(case_id)
-            change = ", ".join(dict.fromkeys(kinds)).replace("_", " ")
-            figures = (_figure(result, "rmse"), _figure(result, "limit_used"))
-            yield Point(result["op"], case_id, *when, result["status"], *figures, change, _gap(result))
+            yield Point(
+                op=result["op"],
+                id=case_id,
+                run=number,
+                started=started,
+                run_id=run.get("id", ""),
+                git_commit=run.get("git_commit"),
+                status=result["status"],
+                rmse=_figure(result, "rmse"),
+                limit_used=_figure(result, "limit_used"),
+                change=_events_text(kind.in_words for kind in kinds),
+                gap=_gap(result),
+            )
 
 
 def _operator_point(cases: list[Point]) -> Point:
     events = (event for point in cases if point.change for event in point.change.split(", "))
-    as_results = [{"outputs": [vars(point) for point in cases]}]
     return replace(
         cases[0],
         id=ALL_CASES,
         status=min((point.status for point in cases), key=_WORST_FIRST.index),
-        rmse=greatest(as_results, "rmse"),
-        limit_used=greatest(as_results, "limit_used"),
-        change=", ".join(dict.fromkeys(events)),
+        rmse=largest(point.rmse for point in cases),
+        limit_used=largest(point.limit_used for point in cases),
+        change=_events_text(events),
         gap=cases[0].gap if all(point.gap for point in cases) else "",
     )
 

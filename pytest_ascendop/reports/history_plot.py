@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import cycle, groupby
@@ -12,26 +12,44 @@ from itertools import cycle, groupby
 from ..text.wording import counted, printable
 from .history import ALL_CASES, Point, is_regression, lines_of
 
+# The layout of one operator's panel, in pixels. All of it is chosen.
 _WIDTH = 1000
 _LEFT = 64
 _RIGHT = 24
-_INSET = 50
+_INSET = 50  # From the grid's ends to the first and the last run.
+_TITLE_Y = 22
 _TOP = 36
-_PLOT = 180
-_LEGEND_TOP = _TOP + _PLOT + 54
-_ROW = 14
+_PLOT_HEIGHT = 180
+_BOTTOM = _TOP + _PLOT_HEIGHT
+_RUN_LABEL_Y = _BOTTOM + 16
+_TIME_LABEL_Y = _BOTTOM + 30
+_LEGEND_TOP = _BOTTOM + 54
+_ROW_HEIGHT = 14
+_ERROR_LABEL_X = _LEFT - 6
+_HALF_LETTER = 4  # Lowers a label until it is centred on its line.
+_STEADY_RADIUS = 1.3
+_CHANGE_RADIUS = 4
+_CROSS_ARM = 5
+
+# How much fits in that.
+_MOST_GRID_LINES = 8
+_MOST_RUN_LABELS = 6
 _ROW_LETTERS = 130
+_WIDE_ROW_LETTERS = _ROW_LETTERS // 2  # A Chinese character is twice as wide.
 _MOST_NAMED = 100
+
 _COLOURS = ("#c42a22", "#1f64b0", "#17703a", "#8a2ba8", "#8a5a12", "#0e7c86")
 _STEADY = "#aab3c0"
 _QUIET = "#5b6675"
+_GRID = "#e3e7ed"
 
 
 @dataclass(frozen=True)
 class _Axes:
     places: dict[int, int]
+    """Each run's position from the left."""
     low: int
-    """The lowest line stands for an error of zero, which a log scale has no place for."""
+    """A power of ten, as is `high`. The lowest line stands for an error of zero, which a log scale has no place for."""
     high: int
 
     def x(self, run: int) -> float:
@@ -39,7 +57,7 @@ class _Axes:
         return _LEFT + _INSET + span * self.places[run] / max(len(self.places) - 1, 1)
 
     def y(self, exponent: float) -> float:
-        return _TOP + _PLOT * (self.high - min(exponent, self.high)) / (self.high - self.low)
+        return _TOP + _PLOT_HEIGHT * (self.high - min(exponent, self.high)) / (self.high - self.low)
 
 
 def _text(x: float, y: float, words: str, attributes: str = "") -> str:
@@ -47,13 +65,36 @@ def _text(x: float, y: float, words: str, attributes: str = "") -> str:
 
 
 def _grid(axes: _Axes, times: dict[int, str]) -> Iterator[str]:
-    for exponent in range(axes.low, axes.high + 1, math.ceil((axes.high - axes.low) / 8)):
+    exponent_step = math.ceil((axes.high - axes.low) / _MOST_GRID_LINES)
+    for exponent in range(axes.low, axes.high + 1, exponent_step):
         y = axes.y(exponent)
-        yield f'<path d="M{_LEFT} {y:.1f}H{_WIDTH - _RIGHT}" stroke="#e3e7ed"/>'
-        yield _text(_LEFT - 6, y + 4, "0" if exponent == axes.low else f"1e{exponent}", 'text-anchor="end"')
-    for run in list(axes.places)[:: math.ceil(len(axes.places) / 6)]:
-        yield _text(axes.x(run), _TOP + _PLOT + 16, f"run {run}", 'text-anchor="middle"')
-        yield _text(axes.x(run), _TOP + _PLOT + 30, times[run][5:], f'text-anchor="middle" fill="{_QUIET}"')
+        label = "0" if exponent == axes.low else f"1e{exponent}"
+        yield f'<path d="M{_LEFT} {y:.1f}H{_WIDTH - _RIGHT}" stroke="{_GRID}"/>'
+        yield _text(_ERROR_LABEL_X, y + _HALF_LETTER, label, 'text-anchor="end"')
+    run_step = math.ceil(len(axes.places) / _MOST_RUN_LABELS)
+    for run in list(axes.places)[::run_step]:
+        without_year = times[run][len("YYYY-") :]
+        yield _text(axes.x(run), _RUN_LABEL_Y, f"run {run}", 'text-anchor="middle"')
+        yield _text(axes.x(run), _TIME_LABEL_Y, without_year, f'text-anchor="middle" fill="{_QUIET}"')
+
+
+def _dot(x: float, y: float, point: Point) -> str:
+    radius = _CHANGE_RADIUS if point.change else _STEADY_RADIUS
+    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}"/>'
+
+
+def _cross(x: float, y: float) -> str:
+    size = 2 * _CROSS_ARM
+    strokes = f"M{x - _CROSS_ARM:.1f} {y - _CROSS_ARM:.1f}l{size} {size}m0 -{size}l-{size} {size}"
+    return f'<path class="gap" d="{strokes}" stroke-width="2"/>'
+
+
+def _has_change(line: list[Point]) -> bool:
+    return any(point.change for point in line)
+
+
+def _has_regression(line: list[Point]) -> bool:
+    return any(map(is_regression, line))
 
 
 def _is_measured(point: Point) -> bool:
@@ -71,50 +112,64 @@ def _line(line: list[Point], axes: _Axes, colour: str) -> Iterator[str]:
             if is_measured:
                 y = axes.y(math.log10(point.rmse) if point.rmse and point.rmse > 0 else axes.low)
                 corners.append(f"{x:.1f},{y:.1f}")
-                yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{4 if point.change else 1.3}"/>'
+                yield _dot(x, y, point)
             elif point.gap or point.change:
-                yield f'<path class="gap" d="M{x - 5:.1f} {y - 5:.1f}l10 10m0 -10l-10 10" stroke-width="2"/>'
+                yield _cross(x, y)
         if corners:
             yield f'<polyline points="{" ".join(corners)}" fill="none"/>'
     yield "</g>"
 
 
+def _event_text(point: Point) -> str:
+    gap = f" ({point.gap})" if point.gap else ""
+    return f"{point.change}{gap} in run {point.run}"
+
+
 def _label_rows(line: list[Point]) -> list[str]:
     """Wrapped and never cut, since long names often differ only at the end."""
-    events = (f"{x.change}{f' ({x.gap})' if x.gap else ''} in run {x.run}" for x in line if x.change)
-    label = printable(f"{line[0].id.removeprefix(f'{line[0].op}/')}: {'; '.join(events)}")
-    return textwrap.wrap(label, _ROW_LETTERS if label.isascii() else _ROW_LETTERS // 2)
+    name = line[0].id.removeprefix(f"{line[0].op}/")
+    events = "; ".join(_event_text(point) for point in line if point.change)
+    label = printable(f"{name}: {events}")
+    return textwrap.wrap(label, _ROW_LETTERS if label.isascii() else _WIDE_ROW_LETTERS)
 
 
 def _legend(changed: list[list[Point]]) -> Iterator[tuple[str, str]]:
     for line, colour in zip(changed[:_MOST_NAMED], cycle(_COLOURS)):
         yield from ((row, colour) for row in _label_rows(line))
     if rest := changed[_MOST_NAMED:]:
-        worse = counted(sum(any(map(is_regression, line)) for line in rest), "regression")
+        worse = counted(sum(1 for line in rest if _has_regression(line)), "regression")
         yield f"… and {counted(len(rest), 'more changed case')}, with {worse}; --html or --csv lists all", _QUIET
+
+
+def _axes(points: Sequence[Point], runs: Iterable[int]) -> _Axes:
+    exponents = [math.log10(point.rmse) for point in points if point.rmse and 0 < point.rmse < math.inf]
+    places = {run: place for place, run in enumerate(sorted(runs))}
+    low = math.floor(min(exponents, default=0)) - 1
+    high = math.floor(max(exponents, default=0)) + 1
+    return _Axes(places, low, high)
 
 
 def _panel(op: str, points: Sequence[Point], times: dict[int, str]) -> tuple[str, int]:
     """Its markup and its height."""
-    logs = [math.log10(p.rmse) for p in points if p.rmse and 0 < p.rmse < math.inf] or [0]
-    places = {run: place for place, run in enumerate(sorted(times))}
-    axes = _Axes(places, math.floor(min(logs)) - 1, math.floor(max(logs)) + 1)
+    axes = _axes(points, times)
     lines = lines_of(points)
-    changed = [line for line in lines if any(point.change for point in line)]
-    changed.sort(key=lambda line: not any(map(is_regression, line)))
+    changed = [line for line in lines if _has_change(line)]
+    changed.sort(key=_has_regression, reverse=True)
     parts = [
-        _text(_LEFT, 22, f"{op}: RMSE of each case", 'font-size="14" font-weight="bold"'),
-        _text(_WIDTH - _RIGHT, 22, "a dot marks a change, and a cross a run with no RMSE", 'text-anchor="end"'),
+        _text(_LEFT, _TITLE_Y, f"{op}: RMSE of each case", 'font-size="14" font-weight="bold"'),
+        _text(_WIDTH - _RIGHT, _TITLE_Y, "a dot marks a change, and a cross a run with no RMSE", 'text-anchor="end"'),
         *_grid(axes, times),
     ]
     for line in lines:
-        if not any(point.change for point in line):
+        if not _has_change(line):
             parts += _line(line, axes, _STEADY)
     for line, colour in zip(changed, cycle(_COLOURS)):
         parts += _line(line, axes, colour)
-    legend = list(_legend(changed))
-    parts += [_text(_LEFT, _LEGEND_TOP + _ROW * n, row, f'fill="{colour}"') for n, (row, colour) in enumerate(legend)]
-    return "".join(parts), _LEGEND_TOP + _ROW * len(legend)
+    y = _LEGEND_TOP
+    for row, colour in _legend(changed):
+        parts.append(_text(_LEFT, y, row, f'fill="{colour}"'))
+        y += _ROW_HEIGHT
+    return "".join(parts), y
 
 
 def history_svg(points: Sequence[Point]) -> str:

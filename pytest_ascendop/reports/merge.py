@@ -19,10 +19,12 @@ def without_other_shards(run: Json) -> Json:
 def _disagreement(values: Mapping[str, object]) -> str | None:
     """Each known value with a report that has it, if there are several."""
     holders = {str(value): name for name, value in values.items() if value}
-    return ", ".join(f"{value} in {name}" for value, name in holders.items()) if len(holders) > 1 else None
+    if len(holders) <= 1:
+        return None
+    return ", ".join(f"{value} in {name}" for value, name in holders.items())
 
 
-def _check_commits(reports: Mapping[str, Json]) -> list[str]:
+def _commit_problems(reports: Mapping[str, Json]) -> list[str]:
     """A build may dirty one machine's checkout, so that alone is no problem."""
     commits = {name: str(x["run"].get("git_commit") or "").removesuffix("-dirty") for name, x in reports.items()}
     found = _disagreement(commits)
@@ -45,21 +47,25 @@ def _check_shards(reports: Mapping[str, Json]) -> list[str]:
         return []
     if whole := [name for name, shard in shards.items() if not shard]:
         raise AscendError(f"{whole[0]} is not a shard, and the other reports are")
-    if len(counts := {shard["count"] for shard in shards.values()}) > 1:
-        raise AscendError(
-            f"the reports are shards of different splits: {', '.join(f'{x} ways' for x in sorted(counts))}"
-        )
+    counts = {shard["count"] for shard in shards.values()}
+    if len(counts) > 1:
+        splits = ", ".join(f"{count} ways" for count in sorted(counts))
+        raise AscendError(f"the reports are shards of different splits: {splits}")
     total = int(counts.pop())
     holders: dict[int, list[str]] = {index: [] for index in range(1, total + 1)}
     for name, shard in shards.items():
         holders.setdefault(shard["index"], []).append(name)
-    missing = [f"shard {index}/{total} is missing" for index, names in holders.items() if not names]
-    repeated = [
-        f"shard {i}/{total} is repeated: {' and '.join(names)}" for i, names in holders.items() if len(names) > 1
-    ]
+    missing = []
+    repeated = []
+    for index, names in holders.items():
+        if not names:
+            missing.append(f"shard {index}/{total} is missing")
+        elif len(names) > 1:
+            repeated.append(f"shard {index}/{total} is repeated: {' and '.join(names)}")
     if repeated:
         raise AscendError("; ".join(repeated + missing))
-    if len({shard.get("suite") for shard in shards.values()} - {None}) > 1:
+    suites = {shard.get("suite") for shard in shards.values()} - {None}
+    if len(suites) > 1:
         raise AscendError("the shards were cut from different sets of cases; run each with the same files and options")
     return missing
 
@@ -74,14 +80,18 @@ def _joined_baseline(comparisons: list[Json]) -> Json:
     }
 
 
-def merge_reports(reports: Mapping[str, Json]) -> tuple[Json, list[str]]:
-    """The merged report, and the shards that it lacks. `reports` is keyed by where each came from."""
-    missing = _check_shards(reports)
+def _refuse_shared_results(reports: Mapping[str, Json]) -> None:
     owners: dict[str, str] = {}
     for name, report in reports.items():
         for result in report["results"]:
             if owners.setdefault(result["id"], name) != name:
                 raise AscendError(f"{result['id']} is in both {owners[result['id']]} and {name}")
+
+
+def merge_reports(reports: Mapping[str, Json]) -> tuple[Json, list[str]]:
+    """The merged report, and the shards that it lacks. `reports` is keyed by where each came from."""
+    missing = _check_shards(reports)
+    _refuse_shared_results(reports)
     runs = [without_other_shards(report["run"]) for report in reports.values()]
     runs.sort(key=lambda run: run.get("started", ""))
     run = {key: value for key, value in runs[0].items() if key not in ("shard", "problems")}
@@ -90,13 +100,12 @@ def merge_reports(reports: Mapping[str, Json]) -> tuple[Json, list[str]]:
         run["rule"] = " and ".join(dict.fromkeys(rules))
     if comparisons := [part["baseline"] for part in runs if "baseline" in part]:
         run["baseline"] = _joined_baseline(comparisons)
-        run["baseline"]["incomplete"] |= not run["complete"] or len(comparisons) < len(runs)
+        if not run["complete"] or len(comparisons) < len(runs):
+            run["baseline"]["incomplete"] = True
     if len(runs) > 1:
         run["parts"] = runs
-    if problems := [
-        *missing,
-        *_check_commits(reports),
-        *(problem for part in runs for problem in part.get("problems", ())),
-    ]:
+    own_problems = [problem for part in runs for problem in part.get("problems", ())]
+    if problems := [*missing, *_commit_problems(reports), *own_problems]:
         run["problems"] = problems
-    return report_of(run, (result for report in reports.values() for result in report["results"])), missing
+    results = (result for report in reports.values() for result in report["results"])
+    return report_of(run, results), missing

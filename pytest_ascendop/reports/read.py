@@ -19,14 +19,14 @@ from .document import VERSION, report_of
 from .write import JOURNAL, REPORT
 
 _MAX_REPORT_BYTES = 2 << 30
+"""2 GiB: chosen, so that a wrong file is refused before it fills the memory."""
 
 
 def _check(document: Any) -> None:
     if not isinstance(document, dict) or not {"version", "results"} <= document.keys():
-        is_case_file = isinstance(document, dict) and "cases" in document
-        raise AscendError(
-            "this is a case file, not a report" if is_case_file else "this is not a pytest-ascendop report"
-        )
+        if isinstance(document, dict) and "cases" in document:
+            raise AscendError("this is a case file, not a report")
+        raise AscendError("this is not a pytest-ascendop report")
     version = document["version"]
     if isinstance(version, int) and version > VERSION:
         raise AscendError(f"report version {version} needs a newer pytest-ascendop; this one reads version {VERSION}")
@@ -46,7 +46,8 @@ def _journalled(path: Path, run: Json) -> Iterator[Json]:
             return
         for line in stream:
             with contextlib.suppress(ValueError):
-                validate(result := json.loads(line), "report", "result")
+                result = json.loads(line)
+                validate(result, "report", "result")
                 yield result
 
 
@@ -110,7 +111,9 @@ def runs_under(folder: Path) -> dict[Path, Json]:
     for path in _report_files(folder):
         report = read_file(path)
         run = report["run"]
-        first = first_files.setdefault(_run_key(path, run), path) if is_archived(path, run) else path
+        first = path
+        if is_archived(path, run):
+            first = first_files.setdefault(_run_key(path, run), path)
         parts.setdefault(first, []).append(report)
     return {path: _joined(reports) for path, reports in parts.items()}
 
