@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import AscendError, Finding, Stage, Word
+from ..model import AscendError, Finding, FindingKind, Stage, Word
 from ..tensors.dtypes import Array
 from .poison import MARKS
 from .regions import Region, region_of, span
@@ -56,8 +56,10 @@ class Site:
     file: str
     line: int
 
-    def finding(self, output: str, kind: str, message: str, box: list[list[int]] | None = None) -> Finding:
-        return Finding(output, kind, box, f"{os.path.basename(self.file)}:{self.line}: {message}", self.file, self.line)
+    def finding(self, output: str, kind: FindingKind, message: str, box: list[list[int]] | None = None) -> Finding:
+        return Finding(
+            output, kind.value, box, f"{os.path.basename(self.file)}:{self.line}: {message}", self.file, self.line
+        )
 
 
 def current_site() -> Site:
@@ -70,7 +72,7 @@ def current_site() -> Site:
 @dataclass(frozen=True)
 class Problem:
     site: Site
-    kind: str
+    kind: FindingKind
     tensor: str
     message: str
 
@@ -129,7 +131,7 @@ class Memory:
         index = np.unravel_index(program - self._first_program, self._grid)
         return f"program ({', '.join(map(str, index))})"
 
-    def _report(self, kind: str, tensor: str, message: str) -> None:
+    def _report(self, kind: FindingKind, tensor: str, message: str) -> None:
         site = current_site()
         problem = Problem(site, kind, tensor, f"{self._program_text(self._program)} {message}")
         self.problems.setdefault((site, kind, tensor), problem)
@@ -172,7 +174,7 @@ class Memory:
             outside = addresses[lanes & ~inside]
             if outside.size:
                 message = f"{access} {region.place(int(outside[0]))}, outside the tensor"
-                self._report("out_of_bounds", region.name, message)
+                self._report(FindingKind.OUT_OF_BOUNDS, region.name, message)
             self._touch(access, region, addresses[inside], width, inside, changes)
             safe |= inside
         return safe
@@ -186,7 +188,7 @@ class Memory:
             elif region := self._tagged(tag):
                 yield region, lanes
             else:
-                self._report("out_of_bounds", "", f"{access} an address that is far from every tensor")
+                self._report(FindingKind.OUT_OF_BOUNDS, "", f"{access} an address that is far from every tensor")
 
     def _by_address(self, addresses: Array, lanes: Array) -> Iterator[tuple[Region, Array]]:
         """For pointers that were made from integers, such as a table of `data_ptr()`."""
@@ -230,4 +232,4 @@ class Memory:
         place = region.place(shadow.start + cell * shadow.cell_bytes)
         what = "stored another value" if access == earlier else _PAST_TENSE[earlier]
         message = f"{access} {place}, where {self._program_text(program)} {what}; programs run in any order"
-        self._report("nondeterministic", region.name, message)
+        self._report(FindingKind.NONDETERMINISTIC, region.name, message)

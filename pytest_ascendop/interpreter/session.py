@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import Finding
+from ..model import Finding, FindingKind
 from ..tensors.dtypes import Array
 from . import poison
 from .memory import LAST_STORE, Memory
@@ -79,7 +79,7 @@ class Session:
             offset = sum(index * stride for index, stride in zip(first, tensor.stride(), strict=True))
             count = f"{missing.sum():,} of the {missing.size:,} elements of {name}"
             message = f"no program stored {count}; the first is {first}, at offset {offset}"
-            yield self.memory.sites[shadow].finding(name, "unwritten", message, _box(missing))
+            yield self.memory.sites[shadow].finding(name, FindingKind.UNWRITTEN, message, _box(missing))
 
     def _undefined(self, name: str, tensor: Any) -> Iterator[Finding]:
         if not self.memory.undefined or not tensor.is_floating_point():
@@ -91,4 +91,4 @@ class Session:
                 count = f"{reached.sum():,} of the elements of {name}"
                 message = f"{load.description}, and such undefined lanes reach {count}"
                 message += "; give `other`, or care_padding=True to rely on triton-ascend's zeros"
-                yield site.finding(name, "nondeterministic", message, _box(reached))
+                yield site.finding(name, FindingKind.NONDETERMINISTIC, message, _box(reached))

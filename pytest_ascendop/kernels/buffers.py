@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..functions.calling import outputs_of
-from ..model import AscendError, Case, Finding, Shape, Stage, TensorSpec
+from ..model import AscendError, Case, Finding, FindingKind, Shape, Stage, TensorSpec
 from ..tensors.arrays import as_array
 from ..tensors.dtypes import Array, dtype_of
 from ..tensors.guards import Placed, place
@@ -33,7 +33,7 @@ def output_for(case: Case, name: str) -> str:
 
 
 def out_of_bounds(case: Case, name: str, what: str) -> Finding:
-    return Finding(output_for(case, name), "out_of_bounds", None, f"the kernel {what}")
+    return Finding(output_for(case, name), FindingKind.OUT_OF_BOUNDS.value, None, f"the kernel {what}")
 
 
 def trespasses(case: Case, placed: Mapping[str, Placed], after: Mapping[str, Array]) -> Iterator[Finding]:
