@@ -84,7 +84,7 @@ def test_a_build_runs_once_for_each_size_and_never_serves_another(project, worke
         "command": ["./demo", "{gain}", "{{x}} $HOME"],
         "env": {"MODE": "{T}"},
         "copy": ["tiling.bin"],
-        "paths": {"x": "in.bin", "y": "out/result.bin"},
+        "paths": {"x": "in.bin", "y": "out/result.bin", "absent": "input/grad_output.bin"},
     }
     sizes = {"dims": {"N": [3, 5]}, "types": {"T": "fp32"}, "attrs": {"gain": 2.0}}
     project.doubling({"name": "a"}, {"name": "b", "seed": 1, "repeat": 2}, kernel=kernel, **sizes)

@@ -47,7 +47,7 @@ def tensor_paths(case: Case, program: Command) -> Paths:
     defaults = {name: f"input/{file_stem(name)}.bin" for name in case.inputs}
     defaults |= {key: f"output/{file_stem(name)}.bin" for name, key in keys.items()}
     # A path for an optional input that this case leaves out is no mistake, but one for no output is.
-    for_outputs = [name for name, path in given.items() if "output" in path]
+    for_outputs = [name for name, path in given.items() if "output" in path and not path.startswith("input/")]
     check_names("kernel.paths", for_outputs, defaults, complete=False)
     paths = {key: fill(given.get(key, default), values_of(case)) for key, default in defaults.items()}
     for name, path in paths.items():
