@@ -70,9 +70,9 @@ def _load_file(path: Path, digest: str | None) -> ModuleType:
 _helper_folders: list[str] = []
 
 
-def _make_importable(folders: Sequence[Path]) -> None:
+def _make_importable(folders: Sequence[str]) -> None:
     """Lets a kernel import its neighbours by plain name, and never another kernel's namesakes."""
-    wanted = list(dict.fromkeys(map(str, folders)))
+    wanted = list(dict.fromkeys(folders))
     ours = [*wanted, *(folder for folder in _helper_folders if folder not in wanted)]
     if ours == _helper_folders:
         return
@@ -86,21 +86,23 @@ def _make_importable(folders: Sequence[Path]) -> None:
 
 
 @cache
-def _module_names(folder: Path) -> frozenset[str]:
-    return frozenset(path.stem for path in folder.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists())
+def _module_names(folder: str) -> frozenset[str]:
+    paths = Path(folder).iterdir()
+    return frozenset(path.stem for path in paths if path.suffix == ".py" or (path / "__init__.py").exists())
 
 
 def load_function(spec: str, bases: Sequence[Path], stage: Stage) -> Function:
     """The function named by 'path.py:function' or 'module:function'."""
     source, name = split_spec(spec, stage)
-    with user_code(f"importing {Path(source).name}", stage):
+    with user_code(f"importing {os.path.basename(source)}", stage):
         if source.endswith(".py"):
             path = locate(source, bases, stage).absolute()
-            if path.parent.parent != BUNDLED:
-                _make_importable([path.parent, bases[-1].absolute()])
+            folder = os.path.dirname(path)
+            if os.path.dirname(folder) != str(BUNDLED):
+                _make_importable([folder, str(bases[-1].absolute())])
             module = _load_file(path, file_digest(path))
         else:
-            _make_importable([base.absolute() for base in bases])
+            _make_importable([str(base.absolute()) for base in bases])
             module = importlib.import_module(source)
     function = getattr(module, name, None)
     if not callable(function):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import stat
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -23,9 +24,15 @@ def bundled_operators() -> list[str]:
     return sorted(path.stem for path in (BUNDLED / "ops").glob("[!_]*.py"))
 
 
+@lru_cache(maxsize=256)
+def _joined(base: Path, name: str) -> Path:
+    """Every case of a file looks for the same few names, and building a Path costs more than looking."""
+    return base / name
+
+
 def find(name: str, bases: Sequence[Path]) -> Path | None:
     # os.path.exists, unlike Path.exists, is simply false for a name that is too long.
-    return next((base / name for base in bases if os.path.exists(base / name)), None)
+    return next(filter(os.path.exists, (_joined(base, name) for base in bases)), None)
 
 
 def locate(name: str, bases: Sequence[Path], stage: Stage) -> Path:
@@ -64,7 +71,7 @@ def _digest(path: Path, modified: int, size: int) -> str:
 def file_digest(path: Path) -> str | None:
     try:
         status = path.stat()
-        return _digest(path, status.st_mtime_ns, status.st_size) if path.is_file() else None
+        return _digest(path, status.st_mtime_ns, status.st_size) if stat.S_ISREG(status.st_mode) else None
     except OSError:
         return None
 

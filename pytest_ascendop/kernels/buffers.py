@@ -39,6 +39,8 @@ def out_of_bounds(case: Case, name: str, what: str) -> Finding:
 def trespasses(case: Case, placed: Mapping[str, Placed], after: Mapping[str, Array]) -> Iterator[Finding]:
     """Writes outside a tensor, or into an input that is not an output too. `after` holds whole buffers."""
     for name, buffer in after.items():
+        if placed[name].is_intact(buffer):
+            continue
         for stray in placed[name].stray_writes(buffer):
             yield out_of_bounds(case, name, f"wrote outside {name}: {stray}")
         if name not in case.outputs and (count := placed[name].changed_bytes(buffer)):

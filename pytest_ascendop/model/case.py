@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,11 @@ class TensorSpec:
     """As `sizes` is to `shape`. Expressions in `data` stay as written until the values are made."""
 
 
+@lru_cache(maxsize=64)
+def _bases(source: Path | None, root: Path) -> tuple[Path, ...]:
+    return (source.parent, root) if source else (root,)
+
+
 @dataclass(frozen=True)
 class Case:
     """One expanded case."""
@@ -124,7 +130,7 @@ class Case:
     @property
     def bases(self) -> tuple[Path, ...]:
         """Where relative paths are looked for, in order."""
-        return (self.source.parent, self.root) if self.source else (self.root,)
+        return _bases(self.source, self.root)
 
     @property
     def kernel_kind(self) -> KernelKind | None:

@@ -16,7 +16,9 @@ from .stale import report_folder
 _AFFECT_THE_VERDICT = ("rule", "weak", "examples", "search-seed", "devices", "timeout", "memory", "threads")
 _FOR_WHOLE_RUNS = ("baseline", "shard")
 # Not derived from the run's own folder, on which a result must not depend.
-_FOLDERS = ("reports/rerun", "reports/rerun-2")
+_FOLDER = "reports/rerun"
+_OTHER_FOLDER = "reports/rerun-2"
+_OPTIONS = pytest.StashKey[dict[str | None, str]]()
 
 
 def _selection(item: pytest.Item) -> list[str]:
@@ -49,13 +51,19 @@ def _report_options(config: pytest.Config) -> Iterator[str]:
     for name in _FOR_WHOLE_RUNS:
         if config.getini(ini_name(name)) or f"--ascend-{name}" in always:
             yield f"--ascend-{name}="
-    is_taken = config.invocation_params.dir / _FOLDERS[0] == report_folder(config)
-    yield f"--ascend-report={_FOLDERS[is_taken]}"
+    is_taken = config.invocation_params.dir / _FOLDER == report_folder(config)
+    yield f"--ascend-report={_OTHER_FOLDER if is_taken else _FOLDER}"
+
+
+def _options(config: pytest.Config, op: str | None) -> str:
+    """Kept by operator, since every planned case has its command."""
+    known = config.stash.setdefault(_OPTIONS, {})
+    if op not in known:
+        reporting = _report_options(config) if writes_report(config) else ()
+        known[op] = shlex.join([*_repeated_options(config, op), *reporting])
+    return known[op]
 
 
 def rerun_command(item: pytest.Item) -> str:
     op = item.case.op if isinstance(item, CaseItem) else None
-    words = ["pytest", *_selection(item), *_repeated_options(item.config, op)]
-    if writes_report(item.config):
-        words += _report_options(item.config)
-    return shlex.join(words)
+    return f"pytest {shlex.join(_selection(item))} {_options(item.config, op)}".rstrip()

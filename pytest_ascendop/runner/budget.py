@@ -50,11 +50,17 @@ def available_memory(workers: int = 1) -> int:
     return min(machine // workers, own_limit - (_kib_field("/proc/self/status", "VmSize") or 0))
 
 
+def _working_bytes(spec: TensorSpec, *, raw_integers: bool) -> int:
+    if spec.role == "output":
+        return _BYTES_PER_OUTPUT
+    is_widened = dtype_named(spec.dtype).is_float or not raw_integers
+    return _BYTES_PER_FLOAT_INPUT if is_widened else 0
+
+
 def memory_needed(case: Case, *, raw_integers: bool = False) -> int:
     total = 0
     for spec in (*case.inputs.values(), *case.outputs.values()):
-        is_widened = dtype_named(spec.dtype).is_float or not raw_integers
-        each = _BYTES_PER_OUTPUT if spec.role == "output" else _BYTES_PER_FLOAT_INPUT * is_widened
+        each = _working_bytes(spec, raw_integers=raw_integers)
         total += _STORED_COPIES * stored_bytes(spec) + each * math.prod(max(size, 1) for size in spec.shape)
     return total
 

@@ -16,15 +16,27 @@ def _weak_message(verdict: Verdict) -> str:
     return "\n".join(lines)
 
 
+def _status_and_message(expect: Expect | ExpectError, verdict: Verdict, settings: Settings) -> tuple[Status, str]:
+    if expect is not Expect.PASS:
+        if verdict.passed:
+            return Status.FAILED, "expected a mismatch, but the output is right"
+        return Status.PASSED, f"mismatch, as expected: {verdict.message}"
+    if verdict.weak and settings.fails_weak:
+        return Status.FAILED, _weak_message(verdict)
+    return (Status.PASSED if verdict.passed else Status.FAILED), verdict.message
+
+
 def from_verdict(result: Result, verdict: Verdict, settings: Settings) -> Result:
-    result = replace(result, outputs=verdict.outputs, findings=verdict.findings, notes=verdict.notes, weak=verdict.weak)
-    if result.expect is Expect.PASS and verdict.weak and settings.fails_weak:
-        return replace(result, status=Status.FAILED, message=_weak_message(verdict))
-    if result.expect is Expect.PASS:
-        return replace(result, status=Status.PASSED if verdict.passed else Status.FAILED, message=verdict.message)
-    if verdict.passed:
-        return replace(result, status=Status.FAILED, message="expected a mismatch, but the output is right")
-    return replace(result, status=Status.PASSED, message=f"mismatch, as expected: {verdict.message}")
+    status, message = _status_and_message(result.expect, verdict, settings)
+    return replace(
+        result,
+        status=status,
+        message=message,
+        outputs=verdict.outputs,
+        findings=verdict.findings,
+        notes=verdict.notes,
+        weak=verdict.weak,
+    )
 
 
 def from_error(result: Result, case: Case, error: AscendError) -> Result:

@@ -34,7 +34,7 @@ _STREAM = "/prepare"
 
 
 def _resolved(spec: TensorSpec, case: Case) -> TensorSpec:
-    return replace(spec, data=resolved_data(spec.data, case.dims))
+    return replace(spec, data=resolved_data(spec.data, case.dims)) if spec.data else spec
 
 
 def _fitting_view(values: Array, spec: TensorSpec) -> Array:

@@ -84,10 +84,14 @@ class Prepared:
             return load_function(self.reference.address, self.case.bases, Stage.REFERENCE)
 
     @cached_property
+    def function(self) -> Function | None:
+        """The reference, to look at. To call it, load it again, so that its neighbours are the ones importable."""
+        return self.load_reference()
+
+    @cached_property
     def names_taken(self) -> frozenset[str] | None:
         """The inputs and attributes that the kernel may leave to the reference and `prepare`. None means any."""
-        reference = self.load_reference()
-        names = None if reference is None else accepted_names(reference)
+        names = None if self.function is None else accepted_names(self.function)
         return None if names is None else names | attrs_for_prepare(self.case)
 
     def _read_golden(self) -> dict[str, Array] | None:

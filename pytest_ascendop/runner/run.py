@@ -91,7 +91,7 @@ def launch_kernel(
 def _launch(
     prepared: Prepared, inputs: Mapping[str, Array], attrs: Mapping[str, Any], settings: Settings, repeat: int = 0
 ) -> KernelRun:
-    case = replace(prepared.case, attrs=attrs)
+    case = prepared.case if attrs is prepared.case.attrs else replace(prepared.case, attrs=attrs)
     return launch_kernel(prepared.kernel, case, inputs, settings, prepared.names_taken, repeat)
 
 
@@ -160,7 +160,7 @@ def _run(case_run: CaseRun, settings: Settings, oracle: Oracle | None) -> Result
     prepared = prepare(case_run.case)
     kernel = case_run.kernel = prepared.kernel
     case_run.result = replace(case_run.result, kernel=kernel.described(), rule=prepared.rule.described())
-    check_budget(prepared.case, settings, raw_integers=declaration_of(prepared.load_reference()).raw_integers)
+    check_budget(prepared.case, settings, raw_integers=declaration_of(prepared.function).raw_integers)
 
     case, inputs = with_inputs(prepared.case) if oracle is None else (prepared.case, oracle.inputs)
     case_run.inputs = inputs

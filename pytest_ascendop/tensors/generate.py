@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,14 @@ _MOST_SPRINKLES = 4
 """Only a few of each value: one NaN spoils a whole row of a matmul, and the rest must stay worth checking."""
 
 
-def stream(seed: int, name: str) -> np.random.PCG64:
+@lru_cache(maxsize=256)
+def _seed_sequence(seed: int, name: str) -> np.random.SeedSequence:
     key = hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()
-    return np.random.PCG64(int.from_bytes(key[:_SEED_BYTES], "little"))
+    return np.random.SeedSequence(int.from_bytes(key[:_SEED_BYTES], "little"))
+
+
+def stream(seed: int, name: str) -> np.random.PCG64:
+    return np.random.PCG64(_seed_sequence(seed, name))
 
 
 def _unit(bits: np.random.PCG64, count: int) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -46,6 +47,7 @@ def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:
     return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + 1
 
 
+@lru_cache(maxsize=256)
 def window_for(shape: Shape, strides: Shape | None, offset: int, margin: int = 0) -> Window:
     """The buffer ends with a whole row, as the one that a view was cut from does."""
     if strides is None:
@@ -95,6 +97,9 @@ class Placed:
 
     window: Window
     buffer: Array
+
+    def is_intact(self, after: Array) -> bool:
+        return bool((bits_of(self.buffer) == bits_of(after)).all())
 
     def changed_bytes(self, after: Array) -> int:
         """Within the tensor itself."""

@@ -109,17 +109,22 @@ def loads(text: str, *, any_escape: bool = False) -> Any:
         raise AscendError(f"a number cannot be read: {error}") from None
 
 
+_PLAIN_TYPES = frozenset({str, int, bool, type(None)})
+
+
 def plain(value: Any) -> Any:
     """`value` as JSON types. Strict JSON has no NaN or infinity, so those become strings."""
+    if type(value) in _PLAIN_TYPES:
+        return value
     if isinstance(value, Word):
         return value.value
-    if value is None or isinstance(value, (str, int)):
+    if isinstance(value, (str, int)):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, (list, tuple)):
         return [plain(item) for item in value]
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return {key: plain(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
         return plain(vars(value))

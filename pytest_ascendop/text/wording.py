@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,15 @@ def byte_size(size: int) -> str:
     return counted(size, "byte")
 
 
+_between = lru_cache(maxsize=256)(os.path.relpath)
+"""For absolute paths alone, whose answer does not depend on the working folder."""
+
+
 def relative(path: Path, root: Path) -> str:
     """A path as reports show it: the same in every checkout."""
-    return Path(os.path.relpath(path, root)).as_posix()
+    if path.is_absolute() and root.is_absolute():
+        return _between(path, root)
+    return os.path.relpath(path, root)
 
 
 def slug(text: str) -> str:

@@ -83,8 +83,9 @@ class Reference:
         raw_integers: bool,
         framework: str | None,
     ) -> Reference:
-        likely = Framework.TORCH if _is_plainly_torch(function) else Framework.NUMPY
-        return cls(function, attrs, names, Framework(framework or likely), raw_integers)
+        if not framework:
+            framework = Framework.TORCH if _is_plainly_torch(function) else Framework.NUMPY
+        return cls(function, attrs, names, Framework(framework), raw_integers)
 
     def _numpy_argument(self, array: Array, float_type: str) -> Array:
         if dtype_of(array).is_float:
