@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import importlib
 import inspect
+import io
+import linecache
 import os
 import re
 import sys
@@ -17,6 +19,7 @@ from types import ModuleType
 from typing import Any
 
 from ..model import AscendError, Stage
+from ..text.files import decode_python
 from ..text.wording import suggestion
 from .locating import BUNDLED, PACKAGE, file_digest, locate, split_spec
 
@@ -51,6 +54,18 @@ def user_code(what: str, stage: Stage) -> Iterator[None]:
         raise AscendError(f"{summary}\n{_user_traceback(error)}".rstrip(), stage) from error
 
 
+def _read_source(path: Path) -> str:
+    """Also gives the lines to linecache, which findings and tracebacks quote, and which cannot guess an encoding."""
+    status = path.stat()
+    try:
+        source = decode_python(path.read_bytes())
+    except AscendError as error:
+        raise UnicodeError(str(error)) from None  # For `user_code`, which adds the file's name and the stage.
+    lines = io.StringIO(source.removesuffix("\n") + "\n").readlines()
+    linecache.cache[str(path)] = (status.st_size, status.st_mtime, lines, str(path))
+    return source
+
+
 @lru_cache(maxsize=256)
 def _load_file(path: Path, digest: str | None) -> ModuleType:
     # A private package for each folder: relative imports work, and no project's `ops` hides another's.
@@ -63,7 +78,7 @@ def _load_file(path: Path, digest: str | None) -> ModuleType:
     module.__package__ = package
     sys.modules[module.__name__] = module
     # Compiled afresh: cached bytecode misses an edit that keeps the size and falls in the same second.
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    exec(compile(_read_source(path), path, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import importlib.util
 import os
 from pathlib import Path
 
@@ -52,7 +53,15 @@ def decode(raw: bytes, *, lenient: bool = False) -> str:
         except UnicodeDecodeError:
             continue
         return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    raise AscendError(f"the text is not valid {' or '.join(encodings).upper()}; save it as UTF-8")
+    raise AscendError(f"the text is not valid {' or '.join(map(str.upper, encodings))}; save it as UTF-8")
+
+
+def decode_python(raw: bytes) -> str:
+    """As Python reads it, by its `coding:` line. Where that fails, as any other text."""
+    try:
+        return importlib.util.decode_source(raw)
+    except (SyntaxError, UnicodeError, LookupError):
+        return decode(raw)
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...model import AscendError
-from ...text.files import read_bytes
+from ...text.files import decode_python, read_bytes
 from .options import Options
 
 _MAX_ALIASES = 8
@@ -54,9 +54,13 @@ def _definitions(body: list[ast.stmt]) -> dict[str, ast.AST]:
 
 def _parsed(file: Path) -> dict[str, ast.AST]:
     try:
+        source = decode_python(read_bytes(file))
+    except AscendError as error:
+        raise AscendError(f"{file.name}: {error}") from None
+    try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return _definitions(ast.parse(read_bytes(file)).body)
+            return _definitions(ast.parse(source).body)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise AscendError(f"{file.name} is not valid Python: {error}") from None
 
