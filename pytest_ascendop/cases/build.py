@@ -85,7 +85,8 @@ def build(merged: Json, case: Case) -> Case:
         raise AscendError('outputs: expected at least one, such as {"y": {"shape": [8], "dtype": "float32"}}')
     search = parse_search(merged.get("search", {}))
     starts = {name: sizes[0] for name, sizes in search.ranges.items()}
-    case = replace(case, dims={**case.dims, **starts}) if starts else case
+    if starts:
+        case = replace(case, dims={**case.dims, **starts})
     case = replace(case, inputs=input_specs(merged.get("inputs", {}), case))
     attrs = {**merged.get("attrs", {}), **case.sweep}
     expect = merged.get("expect", Expect.PASS)

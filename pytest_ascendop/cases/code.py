@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from ..model import EMULATOR, AscendError, Command, Convention, FunctionSpec, Json, KernelKind, KernelSpec, recorded
 from ..text.wording import suggestion
 
-_OTHER_KEYS = {
+_OTHER_KEYS: dict[str, set[str]] = {
     KernelKind.TORCH.value: {"device"},
     KernelKind.COMMAND.value: {"build", "build_dir", "env", "copy", "paths", "fixed_shapes"},
-    KernelKind.FILES.value: set[str](),
+    KernelKind.FILES.value: set(),
 }
 
 

@@ -10,6 +10,8 @@ from ..text.files import decode
 
 ROOT_MARKERS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
 _NOT_SEARCHED = {"build", "dist", "node_modules", "reports", "venv", "site-packages"}
+_PEEK_BYTES = 1 << 16
+"""How much of a JSON file is read to see whether it holds cases."""
 
 
 def project_root(start: Path) -> Path:
@@ -18,15 +20,17 @@ def project_root(start: Path) -> Path:
     here = Path.cwd()
     folders = (start, *start.parents)
     marked = next((x for x in folders if any((x / marker).is_file() for marker in ROOT_MARKERS)), None)
-    if marked or here in folders:
-        return marked or here
+    if marked:
+        return marked
+    if here in folders:
+        return here
     return next((folder.parent for folder in folders if folder.name == "cases"), start.parent)
 
 
 def _mentions_cases(path: Path) -> bool:
     try:
         with path.open("rb") as stream:
-            head = decode(stream.read(1 << 16), lenient=True)
+            head = decode(stream.read(_PEEK_BYTES), lenient=True)
     except OSError:
         return False
     return '"op"' in head and '"cases"' in head and '"results"' not in head

@@ -35,7 +35,9 @@ def _tensor(base: Any, change: Any) -> Any:
     if isinstance(change, list):
         under = base if isinstance(base, list) else [base] * len(change)
         return [_overlay(under[i] if i < len(under) else None, member) for i, member in enumerate(change)]
-    return [_overlay(member, change) for member in base] if isinstance(base, list) else _overlay(base, change)
+    if isinstance(base, list):
+        return [_overlay(member, change) for member in base]
+    return _overlay(base, change)
 
 
 def _tensors(base: Json | None, change: Json | None) -> Json:
@@ -70,7 +72,9 @@ def _unpinned(sweep: Any, attrs: Json) -> Any:
     if isinstance(sweep, list):
         rows = [_unpinned(row, attrs) for row in sweep]
         return list({repr(row): row for row in rows}.values())
-    return sweep and {key: values for key, values in sweep.items() if key not in attrs}
+    if sweep is None:
+        return None
+    return {key: values for key, values in sweep.items() if key not in attrs}
 
 
 def merge(defaults: Json, case: Json) -> Json:

@@ -22,6 +22,8 @@ _OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
 }
 _RANGES = ("uniform", "normal", "integers", "log_uniform")
 _LIMITS_OF_A_DTYPE = ("max", "min", "tiny")
+SIZE_END = 2**63
+"""NumPy holds a size in a signed 64-bit integer."""
 _GRAMMAR = "expected whole numbers and names from dims, with + - * // and ceil_div(a, b)"
 
 
@@ -63,7 +65,7 @@ def evaluate(size: int | str, dims: Mapping[str, int]) -> int:
     if not isinstance(size, str):
         return int(size)
     value = _signed(size, dims)
-    if not 0 <= value < 2**63:
+    if not 0 <= value < SIZE_END:
         raise AscendError(f"{size!r} is {'negative' if value < 0 else 'too large'}; expected a size, 0 or more")
     return value
 

@@ -17,6 +17,9 @@ from .expand import expand, expansion_size, merge
 
 VERSION = 1
 MAX_CASES = 200_000
+MAX_NAME_LENGTH = 500
+"""As in the schema."""
+_MAX_DIGITS_SHOWN = 30
 
 
 def where(case: Case) -> str:
@@ -44,7 +47,7 @@ def _entries(document: Json, stub: Case) -> Iterator[tuple[Case, Json | None]]:
     """Each entry as a named stub and its merged settings, which are None where it is invalid."""
     for position, entry in enumerate(document["cases"]):
         name = entry.get("name") if isinstance(entry, dict) else None
-        is_named = isinstance(name, str) and 0 < len(name) <= 500
+        is_named = isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH
         named = replace(stub, name=str(name) if is_named else f"{stub.name}#{position + 1}")
         try:
             validate(entry, "case", "case")
@@ -81,10 +84,12 @@ def cases_of(document: Any, source: Path, root: Path) -> list[Case]:
     cases = []
     for (stub, merged), size in zip(entries, sizes, strict=True):
         if size > MAX_CASES:
-            shown = f"{size:,}" if size < 10**30 else "over 10**30"
+            shown = f"{size:,}" if size < 10**_MAX_DIGITS_SHOWN else f"over 10**{_MAX_DIGITS_SHOWN}"
             cases.append(_broken(stub, f"it expands to {shown} cases; the limit is {MAX_CASES:,}"))
+        elif merged is None:
+            cases.append(stub)
         else:
-            cases.extend([stub] if merged is None else _expanded(merged, stub))
+            cases.extend(_expanded(merged, stub))
     return cases
 
 

@@ -32,7 +32,8 @@ class Mover:
         # Links stay unresolved: a virtual environment's python is one.
         path = Path(os.path.abspath(found))
         is_near = (self.always_relative and not os.path.isabs(name)) or path.is_relative_to(self.anchor)
-        return (relative(path, self.anchor) if is_near else str(path)) + (f"#{key}" if key else "")
+        moved = relative(path, self.anchor) if is_near else str(path)
+        return f"{moved}#{key}" if key else moved
 
     def paths(self, files: Mapping[str, str]) -> dict[str, str]:
         return {name: self.path(path) for name, path in files.items()}

@@ -11,7 +11,8 @@ _MAX_SIZE = 2**62
 
 
 def size_range(name: str, low: int, high: int, step: int) -> range:
-    if high >= _MAX_SIZE or not (sizes := range(ceil_to(low, step), high + 1, step)):
+    sizes = range(ceil_to(low, step), high + 1, step)
+    if high >= _MAX_SIZE or not sizes:
         multiple = f" that holds a multiple of {step}" if step > 1 else ""
         raise AscendError(f"search.{name}: found [{low}, {high}]; expected a range [low, high]{multiple}")
     return sizes

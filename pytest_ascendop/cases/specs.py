@@ -67,7 +67,8 @@ def _check_keys(entry: Json, role: Role, field: str) -> None:
         if key in entry:
             raise AscendError(f"{field}: an {role} has no {key!r}")
     data = entry.get("data", {})
-    if len(sources := [key for key in _SOURCES if key in data]) > 1:
+    sources = [key for key in _SOURCES if key in data]
+    if len(sources) > 1:
         raise AscendError(f"{field}.data: found {' and '.join(sources)}; expected one of them")
     if data.get("distinct") and "integers" not in data:
         raise AscendError(f'{field}.data: distinct needs a range to draw from, such as "integers": [0, "N - 1"]')
@@ -147,11 +148,14 @@ def _like_input(name: str, entry: Json | list[Json], before: TensorSpec | list[T
 def output_specs(entries: Json, case: Case) -> dict[str, TensorSpec]:
     """`case` has its inputs."""
     inputs = with_lists(case.inputs)
-    specs = {}
+    specs: dict[str, TensorSpec] = {}
     for name, entry in entries.items():
-        members = _members(name, _like_input(name, entry, inputs[name]) if name in inputs else entry, "output")
-        for key, x in members.items():
-            specs[key] = _updated(case.inputs[key], x, case) if name in inputs else _tensor(key, x, "output", case)
+        if name in inputs:
+            members = _members(name, _like_input(name, entry, inputs[name]), "output")
+            specs |= {key: _updated(case.inputs[key], member, case) for key, member in members.items()}
+        else:
+            members = _members(name, entry, "output")
+            specs |= {key: _tensor(key, member, "output", case) for key, member in members.items()}
     if not any(spec.compare for spec in specs.values()):
         raise AscendError('outputs: each has "compare": false, so nothing is left to compare; judge at least one')
     return specs

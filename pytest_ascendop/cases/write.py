@@ -25,8 +25,8 @@ _DEFAULTS = {field.name: field.default for field in fields(Case)}
 
 def _tensor_entry(spec: TensorSpec) -> Json:
     optional = {
-        "format": spec.format != "ND" and spec.format,
-        "c0": spec.format == "NZ" and spec.c0,
+        "format": None if spec.format == "ND" else spec.format,
+        "c0": spec.c0 if spec.format == "NZ" else None,
         "transposed": spec.transposed,
         "offset": spec.written_offset or spec.offset,
         "packed": spec.packed,
@@ -75,11 +75,15 @@ def case_entry(case: Case) -> Json:
     entry = {key: value for key, value in values.items() if value not in (_DEFAULTS[key], {}, None)}
     if case.names_soc:
         entry["soc"] = case.soc
-    return strict_json.plain({"name": case.name, **entry, **_tensor_entries(case)})  # type: ignore[no-any-return]
+    written: Json = strict_json.plain({"name": case.name, **entry, **_tensor_entries(case)})
+    return written
 
 
 def document_of(op: str, entries: Sequence[Json], defaults: Json | None = None) -> Json:
-    return {"version": VERSION, "op": op, **({"defaults": defaults} if defaults else {}), "cases": list(entries)}
+    head: Json = {"version": VERSION, "op": op}
+    if defaults:
+        head["defaults"] = defaults
+    return {**head, "cases": list(entries)}
 
 
 def save_document(path: Path, document: Json) -> None:

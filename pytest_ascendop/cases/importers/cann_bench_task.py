@@ -13,8 +13,8 @@ from ...model import AscendError, Json
 from ...tensors.dtypes import dtype_named
 from ...text.files import read_text
 from ...text.wording import brief
-from .cann_bench import MARKER
-from .foreign import as_shape, range_data
+from .cann_bench import MARKER, case_id, input_data
+from .foreign import as_shape
 from .tables import Row, find_header, for_each, nested, read_rows
 
 PROTO = "proto.yaml"
@@ -64,11 +64,11 @@ def _objects(value: Any, what: str, key: str) -> list[Json]:
 
 def _record(row: Row) -> Json:
     record: Json = {key: text for key, text in row.cells.items() if text}
-    record[MARKER] = row.text(MARKER).removesuffix(".0") or f"line_{row.line}"
+    record[MARKER] = case_id(row)
     try:
         if row.problem:
             raise AscendError(row.problem)
-        return record | {key: row.text(key) if row.text(key).isidentifier() else row.value(key) for key in _LITERALS}
+        return record | {key: row.word_or_value(key) for key in _LITERALS}
     except AscendError as error:
         return record | {"problem": f"line {row.line}: {error}"}
 
@@ -99,8 +99,7 @@ def read_task(source: Path) -> Task:
 
 def _tensor(shape: Any, dtype: Any, bounds: Any, dropped: list[str]) -> Json:
     kind = dtype_named(str(dtype))
-    usual = [0, 1] if kind.is_float else [0, 100]
-    data = range_data(bounds or usual, kind.name, dropped)
+    data = input_data(bounds, kind.name, dropped)
     return {"shape": list(as_shape(shape, "a tensor in input_shape")), "dtype": kind.name, "data": data}
 
 

@@ -11,7 +11,7 @@ from ...model import AscendError, Json
 from ...text.files import decode, read_bytes
 from ...text.strict_json import plain
 from ...text.wording import relative
-from ..load import cases_of
+from ..load import MAX_NAME_LENGTH, cases_of
 from ..write import document_of
 from . import cann_bench, msopst, ttk
 from .entries import operator_name, to_entry
@@ -20,6 +20,9 @@ from .options import Options
 from .tables import find_header
 
 TTK_ONLY = "--golden and --compare are for a TTK CSV, and this is none"
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""How .xlsx and .xls files begin."""
+_CAUSES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Imported:
 def _foreign_cases(options: Options) -> list[Foreign]:
     source = options.source
     raw = read_bytes(source)
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if raw.startswith(_WORKBOOK_MAGIC):
         raise AscendError("it is a workbook; save the sheet as CSV")
     text = decode(raw)
     is_json = source.suffix.lower() == ".json"
@@ -64,21 +67,29 @@ def _entry(case: Foreign, op: str, source: Path, target: Path) -> Json:
     return entry
 
 
+def _picked_operator(cases: list[Foreign], asked: str | None) -> str | None:
+    """Which of the file's operators is imported."""
+    ops = list(dict.fromkeys(operator_name(case.op) for case in cases if case.op and not case.problem))
+    if asked and operator_name(asked) in ops:
+        return operator_name(asked)
+    if len(ops) > 1:
+        raise AscendError(f"it has cases for {', '.join(ops)}, and a case file is for one; choose with --op")
+    if not ops and asked is None and not all(case.problem for case in cases):
+        raise AscendError("it names no operator; give one with --op")
+    return ops[0] if ops else None
+
+
 def import_file(
     source: Path, target: Path, op: str | None = None, golden: Path | None = None, close: bool = False
 ) -> Imported:
     """`op` names the operator in the result. In a file of several operators it picks one."""
     cases = _foreign_cases(Options(source, target, golden, close))
-    ops = list(dict.fromkeys(operator_name(case.op) for case in cases if case.op and not case.problem))
-    picked = operator_name(op) if op and operator_name(op) in ops else next(iter(ops), None)
-    if len(ops) > 1 and not (op and operator_name(op) in ops):
-        raise AscendError(f"it has cases for {', '.join(ops)}, and a case file is for one; choose with --op")
-    if picked is None and op is None and not all(case.problem for case in cases):
-        raise AscendError("it names no operator; give one with --op")
+    picked = _picked_operator(cases, op)
+    our_op = op or picked or ""
     entries = []
     refused = {}
-    dropped = dict[str, list[str]]()
-    uses = Counter[str]()
+    dropped: dict[str, list[str]] = {}
+    uses: Counter[str] = Counter()
     for case in cases:
         uses[case.name] += 1
         if uses[case.name] > 1:
@@ -88,14 +99,14 @@ def import_file(
             dropped.setdefault(f"the cases for {operator_name(case.op)}", []).append(case.name)
             continue
         try:
-            entries.append(_entry(case, op or picked or "", source, target))
+            entries.append(_entry(case, our_op, source, target))
         except AscendError as error:
             refused[case.name] = str(error)
-            entries.append({"name": case.name[:500], "skip": f"not imported: {error}"})
+            entries.append({"name": case.name[:MAX_NAME_LENGTH], "skip": f"not imported: {error}"})
             continue
         for what in dict.fromkeys(case.dropped):
             dropped.setdefault(what, []).append(case.name)
     if len(refused) == len(entries):
-        causes = "".join(f"\n  {name}: {cause}" for name, cause in list(refused.items())[:20])
+        causes = "".join(f"\n  {name}: {cause}" for name, cause in list(refused.items())[:_CAUSES_SHOWN])
         raise AscendError(f"no case can be imported{causes}" if causes else "it has no cases")
-    return Imported(document_of(op or picked or "", entries), refused, dropped)
+    return Imported(document_of(our_op, entries), refused, dropped)

@@ -28,6 +28,9 @@ class Signature:
     output_dtype: str | None = None
 
 
+_Described = tuple[TensorSpec, Tensor, str | None]
+"""A tensor as we describe it, as its file does, and the letters of its sizes."""
+
 _MATMUL = {"a": "MK", "b": "KN", "bias": "N"}
 SIGNATURES = {
     "add": Signature("add addascendc addcustom", {"x": None, "y": None}, ("z", None)),
@@ -44,6 +47,7 @@ SIGNATURES = {
 _TRANSPOSE_ATTRS = {"transpose_x1": 0, "transpose_a": 0, "transpose_x2": 1, "transpose_b": 1}
 _HF32_IMPL_MODE = 0x40
 _LARGE_ELEMENTS = 2**24
+"""A case with more, in all its tensors, is marked large."""
 _MEMBER = re.compile(r"\w+\[\d+\]")
 _DENSE_FORMATS = ("ND", "NCHW", "NHWC", "NCDHW", "NDHWC", "HWCN", "DHWCN", "NCL", "NLC")
 
@@ -51,7 +55,10 @@ _DENSE_FORMATS = ("ND", "NCHW", "NHWC", "NCDHW", "NDHWC", "HWCN", "DHWCN", "NCL"
 def operator_name(foreign: str) -> str:
     bare = re.sub(r"[\W_]", "", foreign).lower()
     known = next((op for op, signature in SIGNATURES.items() if bare in signature.aliases.split()), None)
-    return known or re.sub(r"\W+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", foreign)).lower().strip("_") or "unnamed"
+    if known:
+        return known
+    split_at_capitals = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", foreign)
+    return re.sub(r"\W+", "_", split_at_capitals).lower().strip("_") or "unnamed"
 
 
 def _attributes(case: Foreign, signature: Signature | None) -> tuple[Json, set[int]]:
@@ -64,10 +71,12 @@ def _attributes(case: Foreign, signature: Signature | None) -> tuple[Json, set[i
                 attrs[key] = value
                 continue
         elif key in _TRANSPOSE_ATTRS and signature.inputs is _MATMUL:
-            transposed |= {_TRANSPOSE_ATTRS[key]} if value else set()
+            if value:
+                transposed.add(_TRANSPOSE_ATTRS[key])
             continue
         elif "hf32" in signature.attrs and (key == "enable_hf32" or (key, value) == ("opImplMode", _HF32_IMPL_MODE)):
-            attrs.update({"hf32": True} if value else {})
+            if value:
+                attrs["hf32"] = True
             continue
         case.dropped.append(f"attribute {key} = {brief(value)}")
     return attrs, transposed
@@ -99,13 +108,14 @@ def _bind(dims: dict[str, int], name: str, letters: str, shape: Shape) -> None:
 def _entry_of(spec: TensorSpec, tensor: Tensor, letters: str | None) -> Json:
     if spec.format == "NZ" and dtype_named(spec.dtype).itemsize == 4 and tensor.stored != stored_shape(spec):
         wide = replace(spec, c0=FRACTAL)
-        spec = wide if tensor.stored == stored_shape(wide) else spec
+        if tensor.stored == stored_shape(wide):
+            spec = wide
     if tensor.stored is not None and spec.format == "NZ" and tensor.stored != stored_shape(spec):
         found = shape_text(tensor.stored)
         wanted = shape_text(stored_shape(spec))
         raise AscendError(f"{spec.name} is stored as {found}, but {shape_text(spec.shape)} in NZ is {wanted}")
     optional = {
-        "format": spec.format == "NZ" and "NZ",
+        "format": "NZ" if spec.format == "NZ" else None,
         "c0": spec.c0,
         "transposed": spec.transposed,
         "data": tensor.data,
@@ -121,15 +131,22 @@ def _assumed_output(case: Foreign, signature: Signature | None, like: Tensor) ->
     return Tensor(like.shape, like.dtype)
 
 
+def default_name(stem: str, place: int, count: int) -> str:
+    """For a tensor that its file does not name: x, or x1, x2 and so on."""
+    return f"{stem}{place + 1}" if count > 1 else stem
+
+
 def _named(case: Foreign, signature: Signature | None, role: Role) -> Iterator[tuple[int, Tensor, str, str | None]]:
     """Each tensor that is present, as (position, tensor, our name for it, the letters of its sizes)."""
     given: Sequence[Tensor | None] = case.inputs if role == "input" else case.outputs
     present = [(place, tensor) for place, tensor in enumerate(given) if tensor is not None]
     for place, tensor in present:
         if signature is None:
-            fallback = ("x" if role == "input" else "y") + (str(place + 1) if len(present) > 1 else "")
-            name = tensor.name or fallback
-            yield place, tensor, name if _MEMBER.fullmatch(name) else re.sub(r"\W|^(?=\d)", "_", name), None
+            letter = "x" if role == "input" else "y"
+            name = tensor.name or default_name(letter, place, len(present))
+            if not _MEMBER.fullmatch(name):
+                name = re.sub(r"\W|^(?=\d)", "_", name)
+            yield place, tensor, name, None
             continue
         ours = list(signature.inputs.items()) if role == "input" else [signature.output]
         if _MEMBER.fullmatch(tensor.name or ""):
@@ -148,6 +165,18 @@ def _in_place(name: str, before: Json, after: Json) -> Json:
     return {key: x for key, x in after.items() if key in IN_PLACE_KEYS}
 
 
+def _described(case: Foreign, signature: Signature | None, transposed: set[int]) -> Iterator[_Described]:
+    for role in get_args(Role):
+        for place, tensor, name, letters in _named(case, signature, role):
+            is_transposed = role == "input" and place in transposed
+            shape = tensor.shape or ()
+            if is_transposed:
+                shape = (*shape[:-2], *reversed(shape[-2:]))
+            dtype = dtype_named(tensor.dtype).name
+            layout = _layout(tensor, case.dropped)
+            yield TensorSpec(name, shape, dtype, role, layout, is_transposed), tensor, letters
+
+
 def to_entry(case: Foreign, op: str) -> Json:
     """Raises AscendError if the case contradicts itself, or has no form here."""
     signature = None if case.settings.keys() & {"reference", "prepare"} else SIGNATURES.get(op)
@@ -158,16 +187,7 @@ def to_entry(case: Foreign, op: str) -> Json:
             raise AscendError("it has no tensors")
         case.outputs = [_assumed_output(case, signature, first)]
 
-    tensors: list[tuple[TensorSpec, Tensor, str | None]] = []
-    for role in get_args(Role):
-        for place, tensor, name, letters in _named(case, signature, role):
-            is_turned = role == "input" and place in transposed
-            shape = tensor.shape or ()
-            shape = (*shape[:-2], *shape[-2:][::-1]) if is_turned else shape
-            dtype = dtype_named(tensor.dtype).name
-            layout = _layout(tensor, case.dropped)
-            tensors.append((TensorSpec(name, shape, dtype, role, layout, is_turned), tensor, letters))
-
+    tensors = list(_described(case, signature, transposed))
     dims: dict[str, int] = {}
     for spec, tensor, letters in tensors:
         if letters and tensor.shape is not None:
@@ -185,4 +205,6 @@ def to_entry(case: Foreign, op: str) -> Json:
     entry |= {side: with_lists(entry[side]) for side in ("inputs", "outputs")}
     if sum(math.prod(spec.shape) for spec, _, _ in tensors) > _LARGE_ELEMENTS:
         entry["marks"] = ["large"]
-    return {**entry, **({"attrs": attrs} if attrs else {}), **case.settings}
+    if attrs:
+        entry["attrs"] = attrs
+    return entry | case.settings

@@ -7,8 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...model import AscendError, Json, Shape
-from ...tensors.dtypes import dtype_named
+from ...tensors.dtypes import DType, dtype_named
 from ...text.wording import brief
+from ..expressions import SIZE_END
+
+_UINT64_END = 2**64
+"""Integers that a dtype can hold stay exact, and larger ones become floats."""
 
 
 @dataclass
@@ -37,25 +41,42 @@ class Foreign:
     problem: str | None = None
 
 
+def _is_size(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < SIZE_END and value == int(value)
+
+
 def as_shape(value: Any, what: str) -> Shape:
-    if not isinstance(value, list) or not all(
-        type(x) in (int, float) and 0 <= x < 2**63 and x == int(x) for x in value
-    ):
+    if not isinstance(value, list) or not all(map(_is_size, value)):
         raise AscendError(f"{what} is {brief(value)}; expected a shape of whole numbers, 0 or more")
     return tuple(map(int, value))
 
 
 def as_number(value: Any, what: str) -> float:
     try:
-        return value if isinstance(value, int) and abs(value) < 2**64 else float(value)
+        return value if isinstance(value, int) and abs(value) < _UINT64_END else float(value)
     except (TypeError, ValueError, OverflowError):
         raise AscendError(f"{what} has {brief(value)}; expected a number") from None
 
 
 def as_tolerance(value: Any, what: str) -> float:
-    if not 0 <= (number := as_number(value, what)) < math.inf:
+    number = as_number(value, what)
+    if not 0 <= number < math.inf:
         raise AscendError(f"{what} has {brief(value)}; expected a finite number, 0 or more")
     return number
+
+
+def range_end(value: Any, default: float) -> float:
+    return default if value is None else as_number(value, "a range")
+
+
+def clamped(value: float, kind: DType) -> float:
+    return min(max(value, kind.min), kind.max)
+
+
+def with_sprinkled(data: Json, values: list[float]) -> Json:
+    """`data`, with values that must appear. JSON has no NaN or infinity, so those are written as text."""
+    written = list(dict.fromkeys(x if math.isfinite(x) else str(x) for x in values))
+    return {**data, "sprinkle": written} if written else data
 
 
 def range_data(values: Any, dtype: str, dropped: list[str]) -> Json:
@@ -63,10 +84,9 @@ def range_data(values: Any, dtype: str, dropped: list[str]) -> Json:
     if not isinstance(values, (list, tuple)) or len(values) < 2:
         raise AscendError(f"a range is {brief(values)}; expected [low, high]")
     kind = dtype_named(dtype)
-    low, high, *forced = (
-        end if x is None else as_number(x, "a range")
-        for x, end in zip(values, (kind.min, kind.max, *[0] * len(values)), strict=False)
-    )
+    low = range_end(values[0], kind.min)
+    high = range_end(values[1], kind.max)
+    forced = [range_end(value, 0) for value in values[2:]]
     if low > high:
         raise AscendError(f"a range is {brief(values)}; expected low <= high")
     if not math.isfinite(low) or not math.isfinite(high):
@@ -77,12 +97,13 @@ def range_data(values: Any, dtype: str, dropped: list[str]) -> Json:
         high = high if math.isfinite(high) else max([1, *finite])
     if not kind.min <= low <= high <= kind.max:
         dropped.append(f"the range [{low}, {high}] was cut to {kind.name}'s")
-        low, high = (min(max(x, kind.min), kind.max) for x in (low, high))
+        low = clamped(low, kind)
+        high = clamped(high, kind)
     if not kind.is_float:
         low = int(low)
         high = int(high)
         forced = [int(x) for x in forced if math.isfinite(x)]
-    data: Json = {"fill": low} if low == high else {"uniform" if kind.is_float else "integers": [low, high]}
-    return (
-        {**data, "sprinkle": list(dict.fromkeys(x if math.isfinite(x) else str(x) for x in forced))} if forced else data
-    )
+    if low == high:
+        return with_sprinkled({"fill": low}, forced)
+    source = "uniform" if kind.is_float else "integers"
+    return with_sprinkled({source: [low, high]}, forced)

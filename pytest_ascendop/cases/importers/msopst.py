@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -39,6 +40,9 @@ _TENSOR_KEYS = {
 }
 _ABSENT = ("UNDEFINED", "RESERVED")
 _MAX_VARIANTS = 10_000
+_DEFAULT_RANGE = [0.1, 1.0]
+_ADDED_DEVIATION = 1e-4
+"""A normal distribution's value_range is its mean and its deviation, which this keeps above zero."""
 
 
 def _options(value: Any, *, of_lists: bool = False) -> list[Any]:
@@ -53,10 +57,14 @@ def _unread(entry: Json, known: set[str]) -> list[str]:
 
 def _data(entry: Json, dtype: str, distribution: Any, bounds: Any, dropped: list[str]) -> Json:
     value = entry.get("value")
+    if isinstance(value, str):
+        return {"file": value}
     if value is not None:
-        return {"file": value} if isinstance(value, str) else {"values": value if isinstance(value, list) else [value]}
+        return {"values": value if isinstance(value, list) else [value]}
     if distribution == "normal" and isinstance(bounds, list) and len(bounds) == 2:
-        return {"normal": [as_number(bounds[0], "value_range"), abs(as_number(bounds[1], "value_range")) + 1e-4]}
+        mean = as_number(bounds[0], "value_range")
+        deviation = abs(as_number(bounds[1], "value_range"))
+        return {"normal": [mean, deviation + _ADDED_DEVIATION]}
     if distribution != "uniform":
         dropped.append(f"the distribution {brief(distribution)} (uniform over value_range instead)")
     return range_data([0, 1] if dtype == "bool" else bounds, dtype, dropped)
@@ -69,23 +77,29 @@ def _variants(entry: Any, is_input: bool, dropped: list[str]) -> list[list[Tenso
     dropped += _unread(entry, _TENSOR_KEYS)
     shapes = _options(entry.get("typical_shape") or entry.get("shape"), of_lists=True)
     originals = _options(entry.get("ori_shape"), of_lists=True)
-    lists = [_options(entry.get("format", "ND")), shapes, _options(entry["type"])]
-    data = [
-        _options(entry.get("data_distribute", "uniform")),
-        _options(entry.get("value_range", [0.1, 1.0]), of_lists=True),
-    ]
-    if len(lists[0]) * len(lists[1]) * len(lists[2]) * len(data[0]) * len(data[1]) > _MAX_VARIANTS:
+    layouts = _options(entry.get("format", "ND"))
+    dtypes = _options(entry["type"])
+    distributions = _options(entry.get("data_distribute", "uniform"))
+    ranges = _options(entry.get("value_range", _DEFAULT_RANGE), of_lists=True)
+    if math.prod(map(len, (layouts, shapes, dtypes, distributions, ranges))) > _MAX_VARIANTS:
         raise AscendError(f"a tensor expands to more than {_MAX_VARIANTS:,} variants")
     variants: list[list[Tensor | None]] = []
-    for layout, shape, dtype in product(*lists):
+    for layout, shape, dtype in product(layouts, shapes, dtypes):
         if str(layout).upper() in _ABSENT or str(dtype).upper() in _ABSENT:
             variants.append([None])
             continue
-        stored = logical = as_shape(shape, "a shape (a dynamic one needs typical_shape)")
+        stored = as_shape(shape, "a shape (a dynamic one needs typical_shape)")
+        logical = stored
         if "NZ" in str(layout).upper():
             logical = as_shape(originals[min(shapes.index(shape), len(originals) - 1)], "an NZ tensor's ori_shape")
         tensor = Tensor(logical, str(dtype), str(layout), str(entry.get("name") or ""), stored=stored)
-        choices = [_data(entry, str(dtype), x, y, dropped) for x, y in product(*data)] if is_input else [None]
+        if not is_input:
+            variants.append([tensor])
+            continue
+        choices = [
+            _data(entry, str(dtype), distribution, bounds, dropped)
+            for distribution, bounds in product(distributions, ranges)
+        ]
         variants.append([replace(tensor, data=choice) for choice in choices])
     return variants
 
@@ -101,8 +115,8 @@ def _settings(entry: Json, dropped: list[str]) -> Json:
     if threshold is None:
         dropped.append("msopst's default tolerance: float_limit applies, or use --ascend-rule=msopst")
     elif isinstance(threshold, list) and len(threshold) == 2:
-        numbers = (as_tolerance(x, "error_threshold") for x in threshold)
-        settings["rule"] = {"name": "msopst", **dict(zip(("threshold", "ratio"), numbers, strict=True))}
+        error, ratio = (as_tolerance(x, "error_threshold") for x in threshold)
+        settings["rule"] = {"name": "msopst", "threshold": error, "ratio": ratio}
     else:
         raise AscendError(f"error_threshold is {brief(threshold)}; expected two numbers")
     return settings
@@ -127,9 +141,9 @@ def _expand(entry: Json, stub: Foreign, options: Options) -> list[Foreign]:
     """Tensors are zipped and not crossed, as in msopst; unlike there, ranges keep them in step."""
     if "fuzz_impl" in entry:
         raise AscendError('it is a fuzz case, whose values come from code; use "search" instead')
-    inputs, outputs, attrs = (
-        entry.get(key, [] if key == "attr" else None) for key in ("input_desc", "output_desc", "attr")
-    )
+    inputs = entry.get("input_desc")
+    outputs = entry.get("output_desc")
+    attrs = entry.get("attr", [])
     if not isinstance(inputs, list) or not isinstance(outputs, list) or not outputs or not stub.op:
         raise AscendError("op, input_desc and output_desc are required")
     if not isinstance(attrs, list) or not all(isinstance(x, dict) and {"name", "value"} <= x.keys() for x in attrs):
@@ -149,18 +163,12 @@ def _expand(entry: Json, stub: Foreign, options: Options) -> list[Foreign]:
         for choice in range(max(map(len, forms))):
             row = [each[choice % len(each)] for each in forms]
             named = {str(x["name"]): x["value"] for x in attrs}
-            cases.append(
-                Foreign(
-                    stub.name,
-                    stub.op,
-                    row[: len(inputs)],
-                    [x for x in row[len(inputs) :] if x],
-                    named,
-                    settings,
-                    list(dropped),
-                )
-            )
-    return cases if len(cases) == 1 else [replace(x, name=f"{x.name}_{n:03}") for n, x in enumerate(cases, 1)]
+            given = row[: len(inputs)]
+            produced = [tensor for tensor in row[len(inputs) :] if tensor]
+            cases.append(Foreign(stub.name, stub.op, given, produced, named, settings, list(dropped)))
+    if len(cases) == 1:
+        return cases
+    return [replace(case, name=f"{case.name}_{number:03}") for number, case in enumerate(cases, 1)]
 
 
 def read_cases(text: str, options: Options) -> Iterator[Foreign]:

@@ -52,6 +52,11 @@ class Row:
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             raise AscendError(f"{column} is {brief(text)}, which is not a literal") from None
 
+    def word_or_value(self, column: str) -> Any:
+        """A lone dtype or format is often written without its quotes."""
+        text = self.text(column)
+        return text if text.isidentifier() else self.value(column)
+
     def unread(self, known: Collection[str]) -> list[str]:
         return [f"column {name}" for name, text in self.cells.items() if text not in _EMPTY and name not in known]
 
@@ -103,14 +108,17 @@ def read_rows(text: str, marker: str) -> Iterator[Row]:
                 problem = (
                     f"it has {len(cells)} cells and the header {len(header)}; quote a cell that holds {delimiter!r}"
                 )
-            yield Row(skipped + reader.line_num, {k: x for k, x in zip(header, cells, strict=False) if k}, problem)
+            by_column = {column: cell for column, cell in zip(header, cells, strict=False) if column}
+            yield Row(skipped + reader.line_num, by_column, problem)
     except csv.Error as error:
         raise AscendError(f"line {skipped + reader.line_num}: {error}") from None
 
 
 def for_each(value: Any, count: int, default: Any = None) -> list[Any]:
     """One entry for each of `count` tensors. A short list repeats its last entry, and a lone value serves all."""
-    entries = (value if isinstance(value, list) else [] if value is None else [value]) or [default]
+    if value is None or value == []:
+        return [default] * count
+    entries = value if isinstance(value, list) else [value]
     return [entries[min(place, len(entries) - 1)] for place in range(count)]
 
 

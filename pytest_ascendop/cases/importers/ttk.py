@@ -5,22 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import repeat
 from typing import Any
 
 from ...functions.calling import list_name
 from ...model import AscendError, Json, Shape
 from ...tensors.dtypes import dtype_named
 from ...text.wording import brief
-from .entries import SIGNATURES, operator_name
+from .entries import SIGNATURES, default_name, operator_name
 from .foreign import Foreign, Tensor, as_shape, as_tolerance
 from .options import Options
 from .tables import Row, for_each, nested, read_rows
 from .ttk_data import constant, ranged
-from .ttk_plugins import Plugin, find_plugins, plugin_files
+from .ttk_plugins import Plugins, find_plugins, plugin_files
 
 Slot = Tensor | list[Tensor] | None
 """One of an operator's inputs or outputs."""
-Plugins = tuple[Plugin | None, Plugin | None]
 
 MARKER = "testcase_name"
 _DEFAULT_ATOL = 1e-8
@@ -50,11 +50,6 @@ _SWITCH = {
 }
 
 
-def _words(row: Row, column: str) -> Any:
-    """A lone dtype or format is often written without its quotes."""
-    return row.text(column) if row.text(column).isidentifier() else row.value(column)
-
-
 def _is_list(shape: Any) -> bool:
     return isinstance(shape, list) and any(isinstance(x, list) for x in shape)
 
@@ -67,16 +62,25 @@ def _tensor(shape: Any, original: Any, dtype: Any, layout: Any, side: str) -> Te
     return Tensor(known, _DTYPES.get(str(dtype), str(dtype)), str(layout or "ND"), stored=stored)
 
 
+def _tensor_list(shapes: list[Any], original: Any, dtype: Any, layout: Any, side: str) -> list[Tensor]:
+    originals = for_each(nested(original), len(shapes))
+    dtypes = for_each(dtype, len(shapes))
+    layouts = for_each(layout, len(shapes))
+    return list(map(_tensor, shapes, originals, dtypes, layouts, repeat(side)))
+
+
 def _slots(row: Row, side: str) -> list[Slot]:
     shapes = nested(row.value(f"{side}_shapes"))
     if not isinstance(shapes, list) or not row.text(f"{side}_dtypes"):
         raise AscendError(f"{side}_shapes and {side}_dtypes are required")
-    columns = (nested(row.value(f"{side}_ori_shapes")), _words(row, f"{side}_dtypes"), _words(row, f"{side}_formats"))
+    count = len(shapes)
+    originals = for_each(nested(row.value(f"{side}_ori_shapes")), count)
+    dtypes = for_each(row.word_or_value(f"{side}_dtypes"), count)
+    layouts = for_each(row.word_or_value(f"{side}_formats"), count)
     slots: list[Slot] = []
-    for shape, original, dtype, layout in zip(shapes, *(for_each(x, len(shapes)) for x in columns), strict=True):
+    for shape, original, dtype, layout in zip(shapes, originals, dtypes, layouts, strict=True):
         if _is_list(shape):
-            members = zip(shape, *(for_each(x, len(shape)) for x in (nested(original), dtype, layout)), strict=True)
-            slots.append([_tensor(x, ori, kind, form, side) for x, ori, kind, form in members])
+            slots.append(_tensor_list(shape, original, dtype, layout, side))
         else:
             slots.append(None if shape is None else _tensor(shape, original, dtype, layout, side))
     return slots
@@ -89,17 +93,17 @@ def _flat(slots: Sequence[Slot]) -> list[Tensor | None]:
 def _spread(value: Any, slots: Sequence[Slot], *, of_pairs: bool) -> list[Any]:
     """A column's entry for each of the flat tensors. An entry for a list serves its members, or has one for each."""
     entries = for_each(nested(value) if of_pairs else value, len(slots))
-    return [
-        x
-        for slot, entry in zip(slots, entries, strict=True)
-        for x in for_each([entry] if of_pairs and not _is_list(entry) else entry, len(_flat([slot])))
-    ]
+    spread = []
+    for slot, entry in zip(slots, entries, strict=True):
+        is_one_pair = of_pairs and not _is_list(entry)
+        spread += for_each([entry] if is_one_pair else entry, len(_flat([slot])))
+    return spread
 
 
 def _name(slots: Sequence[Slot], names: Sequence[str], letter: str) -> None:
+    present = [slot for slot in slots if slot is not None]
     for place, slot in enumerate(slots):
-        fallback = letter + (str(place + 1) if sum(x is not None for x in slots) > 1 else "")
-        name = names[place] if place < len(names) else fallback
+        name = names[place] if place < len(names) else default_name(letter, place, len(present))
         for index, tensor in enumerate(_flat([slot])):
             if tensor:
                 tensor.name = f"{name}[{index}]" if isinstance(slot, list) else name
@@ -151,7 +155,8 @@ def _give_close_rules(row: Row, case: Foreign, outputs: Sequence[Slot]) -> None:
             atol = as_tolerance(_DEFAULT_ATOL if atol is None else atol, "absolute_precision")
             output.rule = {"name": "error_ratio", "rtol": rtol, "atol": atol, "error_tol": ptol}
     if len(case.outputs) == 1 and case.outputs[0].rule:
-        case.settings["rule"], case.outputs[0].rule = case.outputs[0].rule, None
+        case.settings["rule"] = case.outputs[0].rule
+        case.outputs[0].rule = None
 
 
 def _convention(row: Row, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Json:
@@ -162,7 +167,7 @@ def _convention(row: Row, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Js
         firsts = [_flat([slot])[0] for slot in slots]
         form[f"{side}s"] = [x and list_name(x.name or "") for x in firsts]
         formats = ["ND" if x is None or "NZ" in x.format.upper() else x.format for x in firsts]
-        originals = for_each(_words(row, f"{side}_ori_formats") or formats, len(slots))
+        originals = for_each(row.word_or_value(f"{side}_ori_formats") or formats, len(slots))
         if any(x not in ("ND", None) for x in (*formats, *originals)):
             keywords |= {f"{side}_formats": formats, f"{side}_ori_formats": originals}
         shapes = nested(row.value(f"{side}_ori_shapes"))
@@ -172,12 +177,18 @@ def _convention(row: Row, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Js
 
 
 def _give_functions(row: Row, case: Foreign, form: Json, plugins: Plugins, options: Options) -> None:
-    golden, repair = plugins
     ranges = {"input_ranges": for_each(nested(row.value("input_data_ranges")), len(form["inputs"]), [None, None])}
-    for key, plugin, extra in (("reference", golden, {}), ("prepare", repair, ranges)):
+    for key, plugin, extra in (("reference", plugins.golden, {}), ("prepare", plugins.input, ranges)):
         if plugin:
             function = options.address(plugin.file, plugin.name)
             case.settings[key] = {"ttk": {"function": function, **form, "keywords": {**form["keywords"], **extra}}}
+
+
+def _input_names(plugins: Plugins, count: int) -> tuple[str, ...]:
+    """The parameters of the first function that has one for each input, or else of the first function."""
+    candidates = [plugin.parameters for plugin in plugins if plugin]
+    enough = [names for names in candidates if len(names) >= count]
+    return next(iter(enough or candidates), ())
 
 
 def _read(row: Row, case: Foreign, plugins: Plugins, options: Options) -> None:
@@ -192,7 +203,7 @@ def _read(row: Row, case: Foreign, plugins: Plugins, options: Options) -> None:
     case.attrs = row.value("attributes") or {}
     if not isinstance(case.attrs, dict):
         raise AscendError("attributes must be a dict")
-    names = max((x.parameters for x in plugins if x), key=lambda x: len(x) >= len(inputs), default=())
+    names = _input_names(plugins, len(inputs))
     _name(inputs, names, "x")
     _name_outputs(row, inputs, outputs)
     _give_data(row, case, inputs, names)
@@ -201,10 +212,13 @@ def _read(row: Row, case: Foreign, plugins: Plugins, options: Options) -> None:
         _give_close_rules(row, case, outputs)
     elif row.text("precision_tolerances"):
         case.dropped.append("the tolerance columns, which apply under --compare close; float_limit judges instead")
-    if (is_enabled := _SWITCH.get(row.text("is_enabled").lower())) is None:
+    is_enabled = _SWITCH.get(row.text("is_enabled").lower())
+    if is_enabled is None:
         raise AscendError(f"is_enabled is {row.text('is_enabled')!r}; expected true or false")
-    case.settings |= {} if is_enabled else {"skip": "disabled in the source file"}
-    case.settings |= {"note": row.cells["remark"]} if row.text("remark") else {}
+    if not is_enabled:
+        case.settings["skip"] = "disabled in the source file"
+    if row.text("remark"):
+        case.settings["note"] = row.cells["remark"]
     case.dropped += row.unread(_KNOWN)
 
 
@@ -220,9 +234,9 @@ def read_cases(text: str, options: Options) -> Iterator[Foreign]:
         case = Foreign(row.text(MARKER) or f"line_{row.line}", row.text("op_name"))
         try:
             plugins = plugins_of(case.op)
-            if plugins[0] is None and options.golden:
+            if plugins.golden is None and options.golden:
                 raise AscendError(f"{files[0].name} registers no kernel golden for {case.op!r}")
-            if plugins[0] is None and operator_name(case.op) not in SIGNATURES:
+            if plugins.golden is None and operator_name(case.op) not in SIGNATURES:
                 case.dropped.append(f"a golden: no tests/assets/golden.py registers one for {case.op}; try --golden")
             _read(row, case, plugins, options)
         except AscendError as error:

@@ -6,13 +6,14 @@ import ast
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...model import AscendError
 from ...text.files import decode_python, read_bytes
 from .options import Options
 
 _MAX_ALIASES = 8
+"""Names may stand for each other in a circle."""
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,26 @@ class Plugin:
     """Those that can be given by position, as far as parsing tells."""
 
 
+class Plugins(NamedTuple):
+    golden: Plugin | None
+    input: Plugin | None
+
+
+def _usual_golden(source: Path) -> Path | None:
+    """In assets/, beside the CSV or in a folder above it, as far as tests/."""
+    folders = source.parents
+    depth = next((n for n, folder in enumerate(folders) if folder.name == "tests"), 0)
+    places = [folder / "assets" / "golden.py" for folder in folders[: depth + 1]]
+    return next((path for path in places if path.is_file()), None)
+
+
 def plugin_files(options: Options) -> list[Path]:
     """golden.py, and then input.py if there is one."""
-    golden = options.golden
+    golden = options.golden or _usual_golden(options.source)
     if golden is None:
-        folders = options.source.parents
-        depth = next((n for n, folder in enumerate(folders) if folder.name == "tests"), 0)
-        places = [folder / "assets" / "golden.py" for folder in folders[: depth + 1]]
-        golden = next((path for path in places if path.is_file()), None)
-        if golden is None:
-            return []
-    golden = golden / "golden.py" if golden.is_dir() else golden
+        return []
+    if golden.is_dir():
+        golden = golden / "golden.py"
     if not golden.is_file():
         raise AscendError(f"--golden: no file {golden}")
     return [path for path in (golden, golden.with_name("input.py")) if path.is_file()]
@@ -60,7 +70,7 @@ def _parsed(file: Path) -> dict[str, ast.AST]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return _definitions(ast.parse(source).body)
+            return _definitions(ast.parse(source, file.name).body)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise AscendError(f"{file.name} is not valid Python: {error}") from None
 
@@ -70,7 +80,9 @@ def _entry(node: ast.AST | None, *keys: str) -> Any:
     for key in keys:
         pairs = zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
         node = {k.value: value for k, value in pairs if isinstance(k, ast.Constant)}.get(key)
-    return node.id if isinstance(node, ast.Name) else node.value if isinstance(node, ast.Constant) else None
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.value if isinstance(node, ast.Constant) else None
 
 
 def _parameters(node: ast.AST | None, module: dict[str, ast.AST]) -> tuple[str, ...]:
@@ -94,6 +106,8 @@ def _registered(files: list[Path], op: str, table: str, member: str) -> Plugin |
     return None
 
 
-def find_plugins(files: list[Path], op: str) -> tuple[Plugin | None, Plugin | None]:
-    """The operator's golden, and its input function."""
-    return _registered(files, op, "__golden__", "golden"), _registered(files, op, "__input__", "customize_inputs")
+def find_plugins(files: list[Path], op: str) -> Plugins:
+    return Plugins(
+        golden=_registered(files, op, "__golden__", "golden"),
+        input=_registered(files, op, "__input__", "customize_inputs"),
+    )
