@@ -11,6 +11,7 @@ from importlib import import_module
 
 from ..model import AscendError
 from ..version import __version__
+from .exit_status import ExitStatus
 
 # command: (module, help). Only the chosen command's module is imported.
 _COMMANDS = {
@@ -59,10 +60,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return ExitStatus.BROKEN_PIPE.value
     except (AscendError, OSError, MemoryError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         print(f"ascendop {arguments.command}: {str(cause) or 'out of memory'}", file=sys.stderr)
-        return 2
+        return ExitStatus.BAD_INPUT.value
     except KeyboardInterrupt:
-        return 130
+        return ExitStatus.INTERRUPTED.value

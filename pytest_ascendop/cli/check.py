@@ -14,6 +14,7 @@ from ..model import AscendError, Case, Convention, FunctionSpec, Settings, Tenso
 from ..runner.budget import check_budget
 from ..runner.prepare import default_reference, make_inputs, prepare_without_kernel, reference_named, require_torch
 from ..verdict.declare import declaration_of
+from .exit_status import ExitStatus
 from .judging import add_judging_arguments, judge_files, key_values
 from .tensor_arguments import SYNTAX, TensorArgument, describe, parse_tensor
 
@@ -50,13 +51,14 @@ def _reference_spec(op: str, is_torch: bool) -> FunctionSpec | None:
 
 
 def _output_names(outputs: Sequence[TensorArgument], declared: Sequence[str]) -> list[str]:
-    return [x.name or (declared[i] if i < len(declared) else f"y{i}") for i, x in enumerate(outputs)]
+    defaults = [*declared, *(f"y{place}" for place in range(len(declared), len(outputs)))]
+    return [output.name or default for output, default in zip(outputs, defaults, strict=False)]
 
 
 def _check_names(names: Sequence[str]) -> None:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise AscendError(f"two tensors are called {repeated[0]}; name each as NAME=PATH")
-    for whole in {list_name(name): None for name in names if name != list_name(name)}:
+    for whole in dict.fromkeys(list_name(name) for name in names if name != list_name(name)):
         found = [name for name in names if list_name(name) == whole]
         if found != [f"{whole}[{i}]" for i in range(len(found))]:
             raise AscendError(f"found {', '.join(found)}; expected {whole}[0], {whole}[1] and so on, in order")
@@ -77,7 +79,7 @@ def _updated(after: TensorArgument, before: TensorSpec) -> TensorSpec:
     return in_place(before)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> ExitStatus:
     if arguments.torch:
         require_torch()
     function = reference_named(arguments.op)

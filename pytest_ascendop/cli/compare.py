@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..functions.locating import locate
-from ..model import AscendError, Case, Stage, recorded
-from ..tensors.dtypes import dtype_named
+from ..model import AscendError, Case, Shape, Stage, recorded
+from ..tensors.dtypes import DType, dtype_named
 from ..tensors.files import describes_itself
 from ..tensors.layouts import format_named
+from .exit_status import ExitStatus
 from .judging import add_judging_arguments, judge_files
 from .tensor_arguments import TensorArgument, describe, parse_shape
 
@@ -26,7 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_judging_arguments(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _flat_shape(golden: str, dtype: DType, layout: str | None) -> Shape:
+    """Of a raw file, from its size."""
+    size = locate(golden, [Path.cwd()], Stage.REFERENCE).stat().st_size
+    if layout != "ND":
+        raise AscendError(f"--format {layout} needs --shape")
+    if not size or size % dtype.itemsize:
+        raise AscendError(f"{golden} has {size} bytes, which is no number of {dtype.name} elements")
+    return (size * 8 // dtype.bits,)
+
+
+def run(arguments: argparse.Namespace) -> ExitStatus:
     dtype = arguments.dtype and dtype_named(arguments.dtype).name
     shape = arguments.shape and parse_shape(arguments.shape)
     output = TensorArgument("y", arguments.output, dtype, shape, format_named(arguments.format))
@@ -35,11 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     if shape is None and describes_itself(arguments.golden):
         shape = describe(replace(output, path=arguments.golden), "y", "output").shape
     elif shape is None and not describes_itself(arguments.output):
-        size = locate(arguments.golden, [Path.cwd()], Stage.REFERENCE).stat().st_size
-        if not size or size % dtype_named(str(dtype)).itemsize or output.format != "ND":
-            problem = f"{arguments.golden} has {size} bytes, which is no number of {dtype} elements"
-            raise AscendError(problem if output.format == "ND" else f"--format {output.format} needs --shape")
-        shape = (size * 8 // dtype_named(str(dtype)).bits,)
+        shape = _flat_shape(arguments.golden, dtype_named(str(dtype)), output.format)
     case = Case(
         op="compare",
         name="compare",

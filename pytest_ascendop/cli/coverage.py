@@ -10,15 +10,17 @@ from tqdm import tqdm
 from ..cases.moving import relocated
 from ..cases.write import case_entry, document_of, save_document
 from ..explore.coverage import Coverage, measure_coverage
-from ..explore.mutants import Mutant
+from ..explore.mutants import Mutant, MutantState
 from ..model import AscendError, Json
 from ..text.strict_json import readable
 from ..text.wording import printable
+from .exit_status import ExitStatus
 from .output import add_force_flag, add_json_flag, print_json, refuse_overwrite, table
 from .selection import add_overrides, apply_overrides, require_valid, select
 
 _CASES_NAMED = 2
-_STATES = ("caught", "missed", "undecided", "equivalent")
+_REASONS_SHOWN = 10
+_SECONDS_BEFORE_PROGRESS = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,21 +43,24 @@ def _proposed(coverage: Coverage, anchor: Path | None = None) -> Json | None:
     return document_of(coverage.op, list(map(case_entry, cases.values()))) if cases else None
 
 
+def _first_few(names: list[str], shown: int) -> str:
+    listed = ", ".join(names[:shown])
+    return f"{listed} and {len(names) - shown} more" if len(names) > shown else listed
+
+
 def _fault_row(coverage: Coverage, fault: str) -> tuple[str, str, str]:
-    labels = [case_id.partition("/")[2] for case_id in coverage.caught_by[fault]]
-    if labels:
-        more = f" and {len(labels) - _CASES_NAMED} more" * (len(labels) > _CASES_NAMED)
-        return fault, "caught", ", ".join(labels[:_CASES_NAMED]) + more
-    proposal = coverage.proposals.get(fault)
-    return (
-        fault,
-        "MISSED",
-        f"proposed: {proposal.name}" if proposal else "no case that was tried catches it under this rule",
-    )
+    if labels := [case_id.partition("/")[2] for case_id in coverage.caught_by[fault]]:
+        return fault, "caught", _first_few(labels, _CASES_NAMED)
+    if proposal := coverage.proposals.get(fault):
+        return fault, "MISSED", f"proposed: {proposal.name}"
+    return fault, "MISSED", "no case that was tried catches it under this rule"
 
 
 def _print_mutants(coverage: Coverage) -> None:
-    caught, missed, undecided, equivalent = map(coverage.mutation.in_state, _STATES)
+    caught = coverage.mutation.in_state(MutantState.CAUGHT)
+    missed = coverage.mutation.in_state(MutantState.MISSED)
+    undecided = coverage.mutation.in_state(MutantState.UNDECIDED)
+    equivalent = coverage.mutation.in_state(MutantState.EQUIVALENT)
     total = len(caught) + len(missed) + len(undecided)
     print(f"{coverage.op}: the cases catch {len(caught)} of {total} edits of the reference")
     for mutant in missed:
@@ -77,7 +82,7 @@ def _mutant_entry(mutant: Mutant) -> Json:
 
 def _entry(coverage: Coverage) -> Json:
     entry = {key: getattr(coverage, key) for key in ("op", "caught_by", "survivors", "weak", "unused")}
-    mutants = [_mutant_entry(x) for state in _STATES for x in coverage.mutation.in_state(state)]
+    mutants = [_mutant_entry(x) for state in MutantState for x in coverage.mutation.in_state(state)]
     return {**entry, "proposed": _proposed(coverage), "mutants": mutants}
 
 
@@ -96,7 +101,7 @@ def _print(coverage: Coverage, *, with_cases: bool) -> None:
     for case_id, reason in coverage.unused.items():
         by_reason.setdefault(reason.partition("\n")[0], []).append(case_id)
     for reason, ids in by_reason.items():
-        print(printable(f"not used: {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}: {reason}"))
+        print(printable(f"not used: {_first_few(ids, 1)}: {reason}"))
     if with_cases and (document := _proposed(coverage)):
         print(f"Proposed cases, each seen to catch its faults (-o writes them):\n{readable(document)}")
     print()
@@ -113,22 +118,24 @@ def _save(coverages: list[Coverage], output: Path, force: bool) -> list[Path]:
     return paths
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> ExitStatus:
     cases = apply_overrides(select(arguments.paths), arguments)
     require_valid(cases)
     cases = [case for case in cases if arguments.large or "large" not in case.marks]
-    with tqdm(total=len(cases), unit="case", delay=2, leave=False, disable=None) as progress:
+    with tqdm(total=len(cases), unit="case", delay=_SECONDS_BEFORE_PROGRESS, leave=False, disable=None) as progress:
         coverages = measure_coverage(cases, progress.update)
     has_findings = any(x.caught_by or x.weak for x in coverages)
     if len(cases) == sum(len(coverage.unused) for coverage in coverages) and not has_findings:
         reasons = [f"{key}: {why}" for coverage in coverages for key, why in coverage.unused.items()]
-        raise AscendError("\n".join(["no case can be examined", *reasons[:10]]))
+        raise AscendError("\n".join(["no case can be examined", *reasons[:_REASONS_SHOWN]]))
     if arguments.json:
         print_json({"operators": list(map(_entry, coverages))})
     else:
         for coverage in coverages:
             _print(coverage, with_cases=arguments.output is None)
-    for path in _save(coverages, arguments.output, arguments.force) if arguments.output else ():
-        if not arguments.json:
+    saved = _save(coverages, arguments.output, arguments.force) if arguments.output else []
+    if not arguments.json:
+        for path in saved:
             print(f"Wrote the proposed cases to {path}.")
-    return int(any(x.survivors or x.mutation.in_state("missed") for x in coverages))
+    has_gaps = any(x.survivors or x.mutation.in_state(MutantState.MISSED) for x in coverages)
+    return ExitStatus.of(passed=not has_gaps)

@@ -11,6 +11,7 @@ from ..reports.diff_page import diff_html
 from ..reports.diff_views import diff_json, diff_markdown, diff_text
 from ..reports.read import read_report
 from ..text.files import write_atomically
+from .exit_status import ExitStatus
 from .output import add_json_flag, print_json
 
 
@@ -45,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> ExitStatus:
     old = read_report(arguments.old)
     new = read_report(arguments.new)
     changes = diff_reports(old, new, arguments.rmse_factor)
@@ -53,6 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         write_atomically(arguments.html, diff_html(changes, old, new, (str(arguments.old), str(arguments.new))))
     if arguments.json:
         print_json(diff_json(changes))
+    elif arguments.markdown:
+        print(diff_markdown(changes))
     else:
-        print((diff_markdown if arguments.markdown else diff_text)(changes))
-    return int(has_regression(changes))
+        print(diff_text(changes))
+    return ExitStatus.of(passed=not has_regression(changes))

@@ -7,11 +7,12 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from ..model import AscendError, Expect
+from ..model import AscendError, Case, Expect
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..runner.replay_folder import CASE_FILE, export_case
 from ..text.wording import printable, slug
+from .exit_status import ExitStatus
 from .output import add_force_flag, refuse_overwrite
 from .selection import CASE_HELP, require_valid, select
 
@@ -29,14 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_force_flag(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _must_be_named(case: Case) -> bool:
+    return bool(case.skip or case.search) or case.expect is not Expect.PASS or "large" in case.marks
+
+
+def run(arguments: argparse.Namespace) -> ExitStatus:
     chosen = select(arguments.cases)
     require_valid(chosen)
-    cases = [
-        x
-        for x in chosen
-        if len(chosen) == 1 or not (x.skip or x.search or x.expect is not Expect.PASS or "large" in x.marks)
-    ]
+    cases = chosen if len(chosen) == 1 else [case for case in chosen if not _must_be_named(case)]
     if not cases or not cases[0].outputs:
         raise AscendError("every case is skipped, large, a search or expected to fail; name one as FILE.json::NAME")
     folders = [arguments.output / slug(case.id) if len(chosen) > 1 else arguments.output for case in cases]
@@ -51,4 +52,4 @@ def run(arguments: argparse.Namespace) -> int:
     if len(cases) < len(chosen):
         print(f"Left out {len(chosen) - len(cases)} that are skipped, large, searches or expected to fail.")
     print(f"To judge what comes back: pytest --ascend-cases {shlex.quote(str(arguments.output))}")
-    return 0
+    return ExitStatus.OK

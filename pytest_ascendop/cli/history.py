@@ -16,9 +16,11 @@ from ..reports.read import archived_runs
 from ..text.files import write_atomically
 from ..text.wording import suggestion
 from .diff import add_factor, add_html
+from .exit_status import ExitStatus
 from .output import add_json_flag, print_json, table
 
 _ALL_ROWS_UP_TO = 200
+_COMMIT_DIGITS = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _row(point: Point) -> tuple[object, ...]:
     figures = (None if value is None else f"{value:.3g}" for value in (point.rmse, point.limit_used))
     name = f"{point.op} {ALL_CASES}" if point.id == ALL_CASES else point.id
-    return name, point.run, point.started, (point.git_commit or "")[:8], point.status, *figures, point.change
+    commit = (point.git_commit or "")[:_COMMIT_DIGITS]
+    return name, point.run, point.started, commit, point.status, *figures, point.change
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> ExitStatus:
     archive = arguments.archive or project_root(Path.cwd()) / "reports/archive"
     if not archive.exists():
         raise AscendError(f"{archive}: no such folder; 'pytest --ascend-cases --ascend-archive' keeps a run there")
@@ -56,10 +59,10 @@ def run(arguments: argparse.Namespace) -> int:
         write_atomically(arguments.html, history_html(points))
     if arguments.json:
         print_json(points)
-        return 0
+        return ExitStatus.OK
     changed = {point.id for point in points if point.change} | {ALL_CASES}
     shown = points if len(points) <= _ALL_ROWS_UP_TO or arguments.case else [x for x in points if x.id in changed]
     print(table(("case", "run", "started", "commit", "status", "RMSE", "limit used", "change"), map(_row, shown)))
     if len(shown) < len(points):
         print("Cases that never changed are left out; --case or --csv shows them.")
-    return 0
+    return ExitStatus.OK

@@ -13,6 +13,7 @@ from ..functions.locating import bundled_operators
 from ..model import AscendError
 from ..runner.import_task import import_task
 from ..text.wording import counted, printable
+from .exit_status import ExitStatus
 from .output import add_force_flag, add_json_flag, print_json, refuse_overwrite
 
 
@@ -41,7 +42,7 @@ def _convert(arguments: argparse.Namespace) -> Imported:
     return import_task(source, target, arguments.op)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> ExitStatus:
     refuse_overwrite(arguments.output, arguments.force)
     try:
         imported = _convert(arguments)
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     count = len(imported.document["cases"]) - len(imported.refused)
     if arguments.json:
         print_json({"op": op, "imported": count, "refused": imported.refused, "not_carried_over": imported.dropped})
-        return 0
+        return ExitStatus.OK
     print(f"Wrote {counted(count, 'case')} for {op} to {arguments.output}.")
     if imported.refused:
         print("Refused, and kept as skipped placeholders:")
@@ -68,4 +69,4 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Run them: {command} --ascend-kernel={op}=emulator (or your own kernel)")
     else:
         print(f"Write ops/{op}.py and refs/{op}.py, then run: {command}")
-    return 0
+    return ExitStatus.OK

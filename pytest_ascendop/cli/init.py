@@ -14,6 +14,7 @@ from ..functions.locating import BUNDLED, bundled_operators
 from ..model import AscendError, Json
 from ..text.schemas import schema_text
 from ..text.strict_json import readable
+from .exit_status import ExitStatus
 
 _SCHEMA = "case.schema.json"
 _LONGEST_NAME = 100
@@ -101,7 +102,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _case_file(document: Json, has_schema: bool) -> str:
-    return readable({**({"$schema": f"../{_SCHEMA}"} if has_schema else {}), **document}) + "\n"
+    if has_schema:
+        document = {"$schema": f"../{_SCHEMA}", **document}
+    return readable(document) + "\n"
 
 
 def _operator_files(op: str, has_schema: bool) -> dict[str, str]:
@@ -111,10 +114,9 @@ def _operator_files(op: str, has_schema: bool) -> dict[str, str]:
         reference = _REFERENCE.format(op=op)
         document = document_of(op, _CASES, _DEFAULTS)
     else:
-        kernel, reference, text = (
-            (BUNDLED / x).read_text("utf-8") for x in (f"ops/{op}.py", f"refs/{op}.py", f"cases/{op}.json")
-        )
-        ours = json.loads(text)
+        kernel = (BUNDLED / f"ops/{op}.py").read_text("utf-8")
+        reference = (BUNDLED / f"refs/{op}.py").read_text("utf-8")
+        ours = json.loads((BUNDLED / f"cases/{op}.json").read_text("utf-8"))
         defaults = {key: value for key, value in ours["defaults"].items() if key != "kernel"}
         document = document_of(op, [{**ours["cases"][0], "name": "regular"}], defaults)
     return {f"ops/{op}.py": kernel, f"refs/{op}.py": reference, f"cases/{op}.json": _case_file(document, has_schema)}
@@ -134,9 +136,12 @@ def _torch_operator_files(op: str, has_schema: bool) -> dict[str, str]:
 
 
 def _project_files(is_torch: bool) -> dict[str, str]:
-    files = _torch_operator_files("rms_norm", True) if is_torch else _operator_files("softmax", True)
+    if is_torch:
+        files = _torch_operator_files("rms_norm", has_schema=True)
+    else:
+        files = _operator_files("softmax", has_schema=True)
     files[_SCHEMA] = schema_text("case")
-    files["cases/demo.json"] = _case_file(document_of("matmul_bias", [_DEMONSTRATION]), True)
+    files["cases/demo.json"] = _case_file(document_of("matmul_bias", [_DEMONSTRATION]), has_schema=True)
     if not any(Path(marker).exists() for marker in ROOT_MARKERS):
         files["pytest.ini"] = "# Marks the project's root, where ops/, refs/ and cases/ are looked for.\n[pytest]\n"
     return files
@@ -151,7 +156,7 @@ def _files(op: str | None, is_torch: bool) -> dict[str, str]:
     return _torch_operator_files(op, has_schema) if is_torch else _operator_files(op, has_schema)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> ExitStatus:
     for name, text in _files(arguments.op, arguments.torch).items():
         if os.path.lexists(name):
             print(f"kept   {name}, which exists")
@@ -160,4 +165,4 @@ def run(arguments: argparse.Namespace) -> int:
         Path(name).write_text(text, encoding="utf-8")
         print(f"wrote  {name}")
     print("Next: pytest --ascend-cases")
-    return 0
+    return ExitStatus.OK

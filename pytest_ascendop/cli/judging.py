@@ -17,7 +17,11 @@ from ..runner.run import execute
 from ..text import strict_json
 from ..text.wording import shape_text
 from ..verdict.oracle import Oracle
+from .exit_status import ExitStatus
 from .output import add_force_flag, add_json_flag, print_json, refuse_overwrite
+
+_LOOSE_NUMBER = re.compile(r"[-+]?(\d+\.?|\.\d)\d*([eE][-+]?\d{1,2})?")
+"""Numbers that people type and JSON refuses, such as .5 and +1."""
 
 
 def add_judging_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +43,7 @@ def key_values(pairs: list[str]) -> Json:
         try:
             values[key] = strict_json.loads(text.lower() if text in ("True", "False") else text)
         except AscendError:
-            values[key] = float(text) if re.fullmatch(r"[-+]?(\d+\.?|\.\d)\d*([eE][-+]?\d{1,2})?", text) else text
+            values[key] = float(text) if _LOOSE_NUMBER.fullmatch(text) else text
     return values
 
 
@@ -73,7 +77,7 @@ def _result_lines(result: Result) -> list[str]:
 
 def judge_files(
     case: Case, arguments: argparse.Namespace, preamble: str | None = None, oracle: Oracle | None = None
-) -> int:
+) -> ExitStatus:
     case = replace(case, rule=arguments.rule, soc=arguments.soc, tiling=_tiling(arguments.tiling), root=Path.cwd())
     if arguments.save_case:
         refuse_overwrite(arguments.save_case, arguments.force)
@@ -81,12 +85,10 @@ def judge_files(
     if result.status is Status.ERROR:
         raise AscendError(result.message)
     if arguments.save_case:
-        saved = replace(
-            relocated(case, arguments.save_case.absolute().parent, always_relative=True), name=arguments.save_case.stem
-        )
-        save_case(arguments.save_case, saved)
+        moved = relocated(case, arguments.save_case.absolute().parent, always_relative=True)
+        save_case(arguments.save_case, replace(moved, name=arguments.save_case.stem))
     if arguments.json:
         print_json({"passed": result.status is Status.PASSED, **vars(result)})
     else:
         print(*filter(None, [preamble, *_result_lines(result)]), sep="\n")
-    return int(result.status is not Status.PASSED)
+    return ExitStatus.of(passed=result.status is Status.PASSED)

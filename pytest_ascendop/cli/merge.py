@@ -14,6 +14,7 @@ from ..reports.read import read_file, read_report, runs_under
 from ..reports.write import write_report
 from ..text.files import write_atomically
 from ..text.wording import printable
+from .exit_status import ExitStatus
 from .output import add_json_flag, print_json
 
 
@@ -47,7 +48,14 @@ def _read_all(paths: list[Path]) -> dict[str, Json]:
     return reports
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _passed(report: Json) -> bool:
+    summary = report["summary"]
+    if summary[Status.FAILED] or summary[Status.ERROR] or not summary[Status.PASSED]:
+        return False
+    return report["run"]["complete"] and "problems" not in report["run"]
+
+
+def run(arguments: argparse.Namespace) -> ExitStatus:
     parts = _read_all(arguments.reports)
     report, missing = merge_reports(parts)
     warnings = environment_warnings(parts)
@@ -58,15 +66,14 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         write_report(arguments.output, report)
     summary = report["summary"]
-    run = report["run"]
-    problems = run.get("problems", [])
+    is_complete = report["run"]["complete"]
+    problems = report["run"].get("problems", [])
     if arguments.json:
-        print_json({"complete": run["complete"], "summary": summary, "problems": problems, "warnings": warnings})
+        print_json({"complete": is_complete, "summary": summary, "problems": problems, "warnings": warnings})
     else:
         counts = ", ".join(f"{summary[status]} {status.replace('_', ' ')}" for status in STATUSES if summary[status])
-        print(
-            f"Wrote {arguments.output}: {counts or 'no cases'}{'' if run['complete'] else '; the run is incomplete'}."
-        )
+        caveat = "" if is_complete else "; the run is incomplete"
+        print(f"Wrote {arguments.output}: {counts or 'no cases'}{caveat}.")
         for warning in warnings:
             print(f"Warning: {printable(warning)}")
         for problem in problems:
@@ -76,12 +83,4 @@ def run(arguments: argparse.Namespace) -> int:
         raise AscendError("; ".join(missing))
     if arguments.archive:
         archive_run(project_root(Path.cwd()) / "reports/archive", report)
-    return int(
-        bool(
-            summary[Status.FAILED]
-            or summary[Status.ERROR]
-            or not summary[Status.PASSED]
-            or not run["complete"]
-            or "problems" in run
-        )
-    )
+    return ExitStatus.of(passed=_passed(report))

@@ -15,6 +15,8 @@ from ..text.wording import suggestion
 from ..verdict.rules import parse_rule
 
 CASE_HELP = "FILE.json, FILE.json::NAME, or the ID of a case in cases/"
+_SUGGESTION_WIDTH = 400
+_PROBLEMS_SHOWN = 20
 
 
 def add_overrides(parser: argparse.ArgumentParser, *, kernel: bool = True) -> None:
@@ -46,7 +48,16 @@ def _named(cases: Sequence[Case], name: str) -> list[Case]:
         return chosen
     require_valid([case for case in cases if not case.op])
     known = list(dict.fromkeys(case.name for case in cases))
-    raise AscendError(f"no file or case {name!r}; {suggestion(name.rpartition('/')[2], known)[:400]}")
+    raise AscendError(f"no file or case {name!r}; {suggestion(name.rpartition('/')[2], known)[:_SUGGESTION_WIDTH]}")
+
+
+def _at_address(address: str, root: Path) -> list[Case]:
+    path, _, name = address.partition("::")
+    is_id = not name and not os.path.exists(path) and not path.endswith(".json") and (root / "cases").is_dir()
+    if is_id:
+        return _named(_in_paths([root / "cases"], root), address)
+    found = _in_paths([Path(path)], root)
+    return _named(found, name) if name else found
 
 
 def select(addresses: Sequence[str]) -> list[Case]:
@@ -55,12 +66,7 @@ def select(addresses: Sequence[str]) -> list[Case]:
     if all(os.path.exists(address) for address in addresses):
         cases = _in_paths([Path(address) for address in addresses] or [root / "cases"], root)
     else:
-        cases = []
-        for address in addresses:
-            path, _, name = address.partition("::")
-            is_id = not name and not os.path.exists(path) and not path.endswith(".json") and (root / "cases").is_dir()
-            found = _in_paths([root / "cases" if is_id else Path(path)], root)
-            cases += _named(found, address if is_id else name) if is_id or name else found
+        cases = [case for address in addresses for case in _at_address(address, root)]
     if not cases:
         raise AscendError(f"no case file in {', '.join(addresses) or 'cases'}")
     return cases
@@ -68,4 +74,4 @@ def select(addresses: Sequence[str]) -> list[Case]:
 
 def require_valid(cases: Sequence[Case]) -> None:
     if problems := list(dict.fromkeys(case.problem for case in cases if case.problem)):
-        raise AscendError("\n".join(problems[:20]))
+        raise AscendError("\n".join(problems[:_PROBLEMS_SHOWN]))

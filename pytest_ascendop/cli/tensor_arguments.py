@@ -16,6 +16,12 @@ from ..tensors.layouts import format_named
 
 SYNTAX = "PATH[:DTYPE][:SHAPE][:FORMAT][:T]"
 _SHAPE = re.compile(r"[(\[]?\s*\d{1,18}(\s*[xX×*,]\s*\d{1,18})*,?\s*[)\]]?")
+_MAX_AXES = 16
+_MAX_PATH_PARTS = 8
+"""Between colons. It bounds the files that are looked for."""
+# How much of a bad argument, or of one of its fields, an error quotes.
+_ARGUMENT_WIDTH = 200
+_FIELD_WIDTH = 60
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,11 @@ class TensorArgument:
 def parse_shape(text: str) -> Shape:
     if text.strip().lower() == "scalar":
         return ()
-    if not _SHAPE.fullmatch(text.strip()) or len(sizes := re.findall(r"\d+", text)) > 16:
-        raise AscendError(f"found the shape {text[:60]!r}; expected up to 16 sizes, such as 1024x1234")
+    sizes = re.findall(r"\d+", text)
+    if not _SHAPE.fullmatch(text.strip()) or len(sizes) > _MAX_AXES:
+        raise AscendError(
+            f"found the shape {text[:_FIELD_WIDTH]!r}; expected up to {_MAX_AXES} sizes, such as 1024x1234"
+        )
     return tuple(map(int, sizes))
 
 
@@ -52,7 +61,9 @@ def _with_field(argument: TensorArgument, text: str) -> TensorArgument:
     if argument.dtype is None:
         with contextlib.suppress(AscendError):
             return replace(argument, dtype=dtype_named(text).name)
-    raise AscendError(f"cannot read {text[:60]!r}; expected a shape such as 16x32, ND, NZ, ND_ALIGN or T, each once")
+    raise AscendError(
+        f"cannot read {text[:_FIELD_WIDTH]!r}; expected a shape such as 16x32, ND, NZ, ND_ALIGN or T, each once"
+    )
 
 
 def _is_name(text: str) -> bool:
@@ -68,14 +79,15 @@ def parse_tensor(text: str) -> TensorArgument:
     is_named = bool(equals) and _is_name(name.strip()) and not exists(text.partition(":")[0])
     parts = (rest if is_named else text).split(":")
     # A path may hold colons of its own, so the longest start that names a file is the path.
-    count = next((n for n in range(min(len(parts), 8), 0, -1) if exists(":".join(parts[:n]))), 1)
+    longest = min(len(parts), _MAX_PATH_PARTS)
+    count = next((n for n in range(longest, 0, -1) if exists(":".join(parts[:n]))), 1)
     argument = TensorArgument(name.strip() if is_named else None, ":".join(parts[:count]))
     try:
         locate(split_key(argument.path)[0] or " ", [Path.cwd()], Stage.INPUTS)
         for field in filter(str.strip, parts[count:]):
             argument = _with_field(argument, field)
     except AscendError as error:
-        raise AscendError(f"{text[:200]!r}: {error}") from None
+        raise AscendError(f"{text[:_ARGUMENT_WIDTH]!r}: {error}") from None
     return argument
 
 

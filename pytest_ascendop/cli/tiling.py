@@ -25,8 +25,11 @@ from ..model import DEFAULT_SOC, AscendError, Json
 from ..tensors.arrays import ceil_div
 from ..tensors.dtypes import dtype_named
 from ..text import strict_json
+from .exit_status import ExitStatus
 from .output import add_json_flag, print_json, table
 from .tensor_arguments import parse_shape
+
+_INT32_END = 2**31
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +51,9 @@ def _setup(arguments: argparse.Namespace) -> Setup:
     soc = soc_named(arguments.soc)
     is_int4 = arguments.dtype.lower().startswith("int4")
     dtype = "int4" if is_int4 else dtype_named(arguments.dtype).name
-    accepted = [*dict.fromkeys(key[0] for key in soc.matmuls), *["int4"] * soc.is_split]
+    accepted = list(dict.fromkeys(operand for operand, _ in soc.matmuls))
+    if soc.is_split:
+        accepted.append("int4")
     if dtype not in accepted:
         raise AscendError(f"{soc} has no {dtype} matmul. Accepted: {', '.join(accepted)}")
     biases = [bias for operand, bias in soc.matmuls if operand == ("int8" if is_int4 else dtype)]
@@ -59,7 +64,7 @@ def _setup(arguments: argparse.Namespace) -> Setup:
     text = arguments.template
     return Setup(
         soc,
-        4 if is_int4 else 8 * dtype_named(dtype).itemsize,
+        dtype_named(dtype).bits,
         dtype_named(arguments.bias_dtype or "float32").itemsize,
         a=Operand("a" in arguments.transposed, "a" in arguments.nz),
         b=Operand("b" in arguments.transposed, "b" in arguments.nz),
@@ -93,8 +98,9 @@ def _review(given: Tiling, setup: Setup) -> Json:
     uses = [] if out_of_range(tiling) else buffer_uses(tiling, setup)
     notes = list(long_rows(tiling, setup)) if setup.template.intrinsics_check is None else []
     logged = given.get("shareL1Size")
-    if uses and logged and logged != uses[3].used:
-        notes.append(f"it records {logged} bytes of L1 where its fields give {uses[3].used}: other dtypes, or an edit?")
+    l1_bytes = next((use.used for use in uses if use.name == "L1"), None)
+    if uses and logged and logged != l1_bytes:
+        notes.append(f"it records {logged} bytes of L1 where its fields give {l1_bytes}: other dtypes, or an edit?")
     return {
         "legal": not problems,
         "tiling": {name: tiling[name] for name in FIELDS if name in tiling},
@@ -106,33 +112,36 @@ def _review(given: Tiling, setup: Setup) -> Json:
 
 
 def _text(review: Json, is_plan: bool) -> str:
-    t = review["tiling"]
-    lines = [f"M={t['M']} K={t['Ka']} N={t['N']}: {'legal' if review['legal'] else 'ILLEGAL'}"]
+    tiling = review["tiling"]
+    lines = [f"M={tiling['M']} K={tiling['Ka']} N={tiling['N']}: {'legal' if review['legal'] else 'ILLEGAL'}"]
     if is_plan:
-        lines.append(strict_json.one_line({"tiling": t}))
+        lines.append(strict_json.one_line({"tiling": tiling}))
     elif review["assumed"]:
-        lines.append(
-            "missing from the source, so assumed: " + ", ".join(f"{k}={x}" for k, x in review["assumed"].items())
-        )
+        assumed = ", ".join(f"{name}={value}" for name, value in review["assumed"].items())
+        lines.append(f"missing from the source, so assumed: {assumed}")
     rows = [
         (name, x["used"], x["size"], f"{x['used'] / x['size']:.0%}", x["working"])
         for name, x in review["buffers"].items()
     ]
-    lines += [table(("buffer", "bytes", "of", "full", "from"), rows)] if rows else []
-    return "\n".join(
-        [*lines, *(f"violation: {x}" for x in review["violations"]), *(f"note: {x}" for x in review["notes"])]
-    )
+    if rows:
+        lines.append(table(("buffer", "bytes", "of", "full", "from"), rows))
+    lines += [f"violation: {violation}" for violation in review["violations"]]
+    lines += [f"note: {note}" for note in review["notes"]]
+    return "\n".join(lines)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _to_plan(text: str, *, has_bias: bool) -> Tiling:
+    sizes = parse_shape(text)
+    if len(sizes) != 3 or not all(0 < size < _INT32_END for size in sizes):
+        raise AscendError(f"--plan: found {text!r}; expected three positive 32-bit sizes, M,K,N")
+    m, k, n = sizes
+    return {"M": m, "Ka": k, "N": n, "isBias": 1 if has_bias else 0}
+
+
+def run(arguments: argparse.Namespace) -> ExitStatus:
     setup = _setup(arguments)
     if arguments.plan is not None:
-        sizes = parse_shape(arguments.plan)
-        if len(sizes) != 3 or not all(0 < size < 2**31 for size in sizes):
-            raise AscendError(f"--plan: found {arguments.plan!r}; expected three positive 32-bit sizes, M,K,N")
-        reviews = [
-            _review({"M": sizes[0], "Ka": sizes[1], "N": sizes[2], "isBias": int(bool(arguments.bias_dtype))}, setup)
-        ]
+        reviews = [_review(_to_plan(arguments.plan, has_bias=bool(arguments.bias_dtype)), setup)]
     else:
         try:
             reviews = [_review(tiling, setup) for tiling in read_tilings(arguments.file)]
@@ -150,4 +159,4 @@ def run(arguments: argparse.Namespace) -> int:
         )
         for number, review in enumerate(reviews, 1):
             print(f"\nTiling {number} of {len(reviews)}, " + _text(review, arguments.plan is not None))
-    return int(not is_legal)
+    return ExitStatus.of(passed=is_legal)

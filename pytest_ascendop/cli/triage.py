@@ -10,6 +10,7 @@ from ..explore.run import run_case
 from ..explore.triage import triage
 from ..model import AscendError, Case, Expect, Settings, Status
 from ..text.wording import printable
+from .exit_status import ExitStatus
 from .output import add_json_flag, print_json
 from .selection import CASE_HELP, add_overrides, apply_overrides, require_valid, select
 
@@ -32,20 +33,21 @@ def _first_failing(cases: list[Case], settings: Settings) -> Case:
     return next((trial.case for trial in trials if trial.result.status is not Status.PASSED), runnable[0])
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> ExitStatus:
     cases = apply_overrides(select([arguments.case]), arguments)
     settings = Settings(isolate=arguments.isolate)
     require_valid(cases)
     result = triage(_first_failing(cases, settings), settings)
     steps = [
-        {"step": n, "name": name, "state": x.state, "detail": x.detail}
-        for n, (name, x) in enumerate(result.steps.items(), 1)
+        {"step": number, "name": name, "state": step.state.value, "detail": step.detail}
+        for number, (name, step) in enumerate(result.steps.items(), 1)
     ]
     if arguments.json:
         print_json({**vars(result), "steps": steps})
     else:
-        print(f"{printable(result.case)}: {result.message.partition(chr(10))[0] or 'passes'}\n")
+        headline = result.message.partition("\n")[0]
+        print(f"{printable(result.case)}: {headline or 'passes'}\n")
         for step in steps:
             print(*wrapped("{step}. {name}: {state}: {detail}".format_map(step), ""), sep="\n")
         print("", *wrapped(f"Conclusion: {result.conclusion}", ""), sep="\n")
-    return int(not result.passed)
+    return ExitStatus.of(passed=result.passed)

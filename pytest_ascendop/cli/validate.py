@@ -14,10 +14,12 @@ from ..runner.budget import check_budget
 from ..runner.inputs import check_data
 from ..runner.prepare import prepare, prepare_without_kernel
 from ..text.wording import counted, printable, shape_text
+from .exit_status import ExitStatus
 from .output import add_json_flag, print_json
 from .selection import select
 
-_CORNERS = 256
+_MAX_CORNERS = 256
+"""Each searched size doubles the corners, so only the first are tried."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _check_data(case: Case) -> None:
     """A search passes over sizes that do not go together, so its smallest need not."""
     ranges = case.search.ranges
-    ends = islice(product(*((sizes[0], sizes[-1]) for sizes in ranges.values())), _CORNERS)
+    ends = islice(product(*((sizes[0], sizes[-1]) for sizes in ranges.values())), _MAX_CORNERS)
     corners = (dict(zip(ranges, sizes, strict=True)) for sizes in ends)
     fitting = next((dims for dims in corners if dims and not why_sizes_misfit(case, dims)), None)
     check_data(resize(case, fitting) if fitting else case)
@@ -40,7 +42,10 @@ def _inspect(case: Case) -> Json:
     if case.problem or case.skip:
         return row
     try:
-        prepare_without_kernel(case) if case.kernel is None and case.fault is None else prepare(case)
+        if case.kernel is None and case.fault is None:
+            prepare_without_kernel(case)
+        else:
+            prepare(case)
         # A large case runs only on request, and may be meant for another machine.
         if "large" not in case.marks:
             check_budget(case, raw_integers=True)
@@ -55,20 +60,22 @@ def _inspect(case: Case) -> Json:
         return row
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _detail(row: Json) -> str:
+    if row["skip"]:
+        return f"skipped: {row['skip']}"
+    return f"{row['kernel'] or 'needs --ascend-kernel'}  {row['tensors']}"
+
+
+def run(arguments: argparse.Namespace) -> ExitStatus:
     rows = [_inspect(case) for case in select(arguments.paths)]
     errors = [row["error"] for row in rows if row["error"]]
     if arguments.json:
         print_json({"valid": not errors, "cases": rows})
-        return 2 if errors else 0
-    for row in (row for row in rows if not row["error"]):
-        detail = (
-            f"skipped: {row['skip']}"
-            if row["skip"]
-            else f"{row['kernel'] or 'needs --ascend-kernel'}  {row['tensors']}"
-        )
-        print(printable(f"{row['id']}  {detail}"))
+        return ExitStatus.BAD_INPUT if errors else ExitStatus.OK
+    for row in rows:
+        if not row["error"]:
+            print(printable(f"{row['id']}  {_detail(row)}"))
     print(f"{counted(len(rows) - len(errors), 'valid case')}, {len(errors):,} invalid")
     if errors:
         raise AscendError("\n".join(dict.fromkeys(errors)))
-    return 0
+    return ExitStatus.OK

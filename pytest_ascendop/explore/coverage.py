@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +15,23 @@ from ..emulator.operator import operator_of
 from ..functions.loading import load_function
 from ..functions.locating import BUNDLED, bundled_operators
 from ..kernels.spec import KernelRun, resolve_kernel
-from ..model import EMULATOR, AscendError, Case, Expect, Search, Settings, Stage, Status
+from ..model import EMULATOR, AscendError, Case, Expect, Search, Settings, Stage, Status, TensorSpec
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..runner.run import launch_kernel
 from ..tensors.arrays import octets_of, rms
-from ..tensors.dtypes import dtype_named
+from ..tensors.dtypes import Array, dtype_named
 from ..tensors.rounding import widen
+from ..verdict.comparison import Comparison
 from ..verdict.judge import Judge
-from .mutants import Mutation
+from .mutants import MutantState, Mutation
 from .run import run_case
-from .variations import is_recorded, resizable, sizes_in, with_data, with_float_data
+from .variations import is_recorded, resizable, sizes_in, tiled_sizes, with_data, with_float_data
 
 _SETTINGS = Settings(diagnose=False)
 _RAGGED = (200, 209, 300, 77)
+"""No multiple of a fractal, so that every axis has a tail."""
+_TINY = 3
 
 
 @dataclass
@@ -44,7 +49,7 @@ class Coverage:
 
     @property
     def proposed_cases(self) -> list[Case]:
-        for_mutants = (x.proposal for x in self.mutation.in_state("missed") if x.proposal)
+        for_mutants = (x.proposal for x in self.mutation.in_state(MutantState.MISSED) if x.proposal)
         return [*self.proposals.values(), *for_mutants]
 
     @property
@@ -68,6 +73,22 @@ def _judge_of(case: Case) -> Judge:
     return prepare_without_kernel(case).judge_of_own_data()
 
 
+def _with_one_wrong(comparison: Comparison) -> Array:
+    """The expected values, flat, with a middling element made wrong by the size of a typical one."""
+    spoiled = comparison.rounded(comparison.unwidened_expected).reshape(-1)
+    target = comparison.finite_expected.reshape(-1)
+    magnitudes = np.abs(target)
+    middle = target.size // 2
+    place = np.argpartition(magnitudes, middle)[middle : middle + 1]
+    step = max(float(magnitudes[place[0]]), float(np.median(magnitudes))) or rms(target) or 1.0
+    if not comparison.dtype.is_float:
+        step = max(step, 1.0)
+    # The step is toward the pivot, so that it stays in range: a zero of a uint or a bool has to go up.
+    pivot = 0.5 if comparison.dtype.name.startswith(("u", "b")) else 0.0
+    spoiled[place] = comparison.rounded(target[place] - np.copysign(step, widen(spoiled[place]) - pivot))
+    return spoiled
+
+
 def _weaknesses(case: Case, judge: Judge) -> Iterator[str]:
     for name, spec in case.outputs.items():
         zeros = np.zeros(spec.shape, dtype_named(spec.dtype).numpy)
@@ -76,16 +97,7 @@ def _weaknesses(case: Case, judge: Judge) -> Iterator[str]:
         comparison = judge.comparison(name, zeros)
         if judge.passes(name, zeros):
             yield f"an all-zero {name} would pass"
-        # A middling element, made wrong by the size of a typical one.
-        spoiled = comparison.rounded(comparison.unwidened_expected).reshape(-1)
-        target = comparison.finite_expected.reshape(-1)
-        place = np.argpartition(np.abs(target), target.size // 2)[target.size // 2 : target.size // 2 + 1]
-        step = max(abs(float(target[place[0]])), float(np.median(np.abs(target)))) or rms(target) or 1.0
-        step = step if comparison.dtype.is_float else max(step, 1.0)
-        spoiled[place] = comparison.rounded(
-            target[place] - np.copysign(step, widen(spoiled[place]) - (spec.dtype[0] in "ub") / 2)
-        )
-        if judge.passes(name, spoiled.reshape(spec.shape)):
+        if judge.passes(name, _with_one_wrong(comparison).reshape(spec.shape)):
             yield f"one wrong element of {name} would pass"
 
 
@@ -99,23 +111,26 @@ def _caught(case: Case, judge: Judge, faults: Iterable[str]) -> list[str]:
 
     def fails(faulty: KernelRun, healthy: KernelRun | None = None) -> bool:
         seeing = judge.seeing(faulty.outputs)
-        return bool(faulty.findings) or any(
-            not (healthy and np.array_equal(octets_of(x), octets_of(healthy.outputs[name])))
-            and not seeing.passes(name, x)
-            for name, x in faulty.outputs.items()
-        )
+        if faulty.findings:
+            return True
+        for name, array in faulty.outputs.items():
+            is_unchanged = healthy and np.array_equal(octets_of(array), octets_of(healthy.outputs[name]))
+            if not is_unchanged and not seeing.passes(name, array):
+                return True
+        return False
 
-    if fails(healthy := run(None)):
+    healthy = run(None)
+    if fails(healthy):
         raise AscendError(f"the healthy emulator fails its rule, {judge.rule}")
     if case.search:
         return [x for x in faults if run_case(replace(case, fault=x), _SETTINGS).result.status is Status.FAILED]
     return [fault for fault in faults if fails(run(fault), healthy)]
 
 
-def _with_tensor(case: Case, group: str, position: int, **changes: object) -> Case:
-    specs = dict(getattr(case, group))
+def _with_changed(specs: Mapping[str, TensorSpec], position: int, **changes: Any) -> dict[str, TensorSpec]:
+    """A position past the end means the last tensor."""
     name = list(specs)[min(position, len(specs) - 1)]
-    return replace(case, **{group: {**specs, name: replace(specs[name], **changes)}})  # type: ignore[arg-type]
+    return {**specs, name: replace(specs[name], **changes)}
 
 
 def _candidates(source: Case | None, template: Case) -> Iterator[Case]:
@@ -125,13 +140,14 @@ def _candidates(source: Case | None, template: Case) -> Iterator[Case]:
         drawn = with_data(source, lambda spec: None if is_recorded(spec) else spec.data)
         signed = with_float_data(replace(resizable(drawn), search=Search(), reference=None, golden_files=None), None)
         names = sizes_in(signed.inputs.values(), signed)
-        is_large = [name for name in names if signed.dims[name] > 8 or len(names) <= 3]
-        ragged = resize(signed, {name: _RAGGED[axis % len(_RAGGED)] for axis, name in enumerate(is_large)})
-        yield from (signed, ragged, resize(signed, dict.fromkeys(names, 3)))
-        yield _with_tensor(ragged, "inputs", 1, transposed=True)
-        yield _with_tensor(ragged, "inputs", 1, format="NZ")
-        yield _with_tensor(ragged, "outputs", 0, format="ND_ALIGN")
-        yield _with_tensor(ragged, "outputs", 0, dtype="float16")
+        yield signed
+        ragged = resize(signed, dict(zip(tiled_sizes(names, signed), cycle(_RAGGED))))
+        yield ragged
+        yield resize(signed, dict.fromkeys(names, _TINY))
+        yield replace(ragged, inputs=_with_changed(ragged.inputs, 1, transposed=True))
+        yield replace(ragged, inputs=_with_changed(ragged.inputs, 1, format="NZ"))
+        yield replace(ragged, outputs=_with_changed(ragged.outputs, 0, format="ND_ALIGN"))
+        yield replace(ragged, outputs=_with_changed(ragged.outputs, 0, dtype="float16"))
     for case in load_cases(BUNDLED / "cases" / f"{template.op}.json", BUNDLED):
         if case.fault is not None:
             own = {key: getattr(template, key) for key in ("kernel", "rule", "source", "root")}
@@ -170,12 +186,13 @@ def measure_coverage(cases: Sequence[Case], on_case: Callable[[], object] = lamb
                 raise AscendError(reason)
             with np.errstate(all="ignore"):
                 judge = _judge_of(case)
-                if weaknesses := [] if case.search else list(_weaknesses(case, judge)):
+                if not case.search and (weaknesses := list(_weaknesses(case, judge))):
                     coverage.weak[case.id] = weaknesses
                 if not coverage.caught_by and case.golden_files is None:
                     coverage.mutation.examine(case, judge)
-            for fault in _caught(case, judge, coverage.caught_by) if coverage.caught_by else ():
-                coverage.caught_by[fault].append(case.id)
+            if coverage.caught_by:
+                for fault in _caught(case, judge, coverage.caught_by):
+                    coverage.caught_by[fault].append(case.id)
             usable.setdefault(case.op, case)
         except AscendError as error:
             coverage.unused[case.id] = str(error)
@@ -184,5 +201,6 @@ def measure_coverage(cases: Sequence[Case], on_case: Callable[[], object] = lamb
         with np.errstate(all="ignore"):
             coverage.mutation.propose()
         if coverage.survivors:
-            _propose(coverage, usable.get(op), usable.get(op) or next(case for case in cases if case.op == op))
+            source = usable.get(op)
+            _propose(coverage, source, source or next(case for case in cases if case.op == op))
     return list(by_op.values())

@@ -16,6 +16,7 @@ from .variations import is_recorded, sizes_in
 
 _INDEX_TYPES = ("int16", "int32", "int64", "uint16", "uint32", "uint64")
 _ANY_SIZE = range(1, 1 << 20)
+"""Stands for no limit. Its end is chosen to be above any size that is tried."""
 
 
 def _written_integers(spec: TensorSpec, case: Case) -> Array:
@@ -70,7 +71,5 @@ def meaningful_sizes(case: Case) -> dict[str, range]:
                 lowest[name] = max(lowest[name], floor)
             for axis in (axis for axis, size in enumerate(spec.shape) if size in totals):
                 fixed.update(_names(spec, slice(axis, axis + 1), case))
-    return {
-        name: range(case.dims[name], case.dims[name] + 1) if name in fixed else range(low, max(_ANY_SIZE.stop, 2 * low))
-        for name, low in lowest.items()
-    }
+    allowed = {name: range(low, max(_ANY_SIZE.stop, 2 * low)) for name, low in lowest.items()}
+    return allowed | {name: range(case.dims[name], case.dims[name] + 1) for name in fixed}

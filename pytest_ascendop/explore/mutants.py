@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..cases.build import resize
-from ..model import AscendError, Case, Search
+from ..model import AscendError, Case, Search, Word
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel, reference_of
 from ..tensors.arrays import octets_of
@@ -23,10 +23,15 @@ from ..verdict.judge import Judge
 from .sizing import Sizes
 from .variations import (
     ALL_NEGATIVE,
+    BOTH_SIGNS,
     FAR_NEGATIVE,
+    LARGE_MEAN,
+    LARGE_VALUES,
     TIES,
     resizable,
+    small_size,
     takes_any_floats,
+    tiny_size,
     why_sizes_are_fixed,
     with_data,
     with_float_data,
@@ -36,15 +41,27 @@ BUDGET = 1 << 30
 """For one operator's variations, in the elements of `work_of`."""
 _REPLAYS_TO_BEGIN = 16
 """About what it costs to record a variation and find its limit."""
-_SEARCHED = 8
+_EXAMPLES_OF_A_SEARCH = 8
 _DATA = {
-    "both_signs": {"uniform": [-5, 5]},
+    "both_signs": BOTH_SIGNS,
     "small_values": {"uniform": [-0.001, 0.001]},
-    "large_values": {"uniform": [-30, 30]},
+    "large_values": LARGE_VALUES,
     "all_negative": ALL_NEGATIVE,
     "ties": TIES,
 }
-_FIRST_DATA = {"far_negative": FAR_NEGATIVE, "large_mean": {"normal": [100, 1]}, "zeros": {"fill": 0}}
+_FIRST_DATA = {"far_negative": FAR_NEGATIVE, "large_mean": LARGE_MEAN, "zeros": {"fill": 0}}
+"""For the first float input alone."""
+
+
+class MutantState(Word):
+    """In the order in which they are reported."""
+
+    CAUGHT = "caught"
+    MISSED = "missed"
+    """No case catches it, and a proposed one does."""
+    UNDECIDED = "undecided"
+    EQUIVALENT = "equivalent"
+    """No variation tells it from the reference."""
 
 
 @dataclass
@@ -60,12 +77,12 @@ class Mutant:
     """The budget ran out before every variation had been tried on it."""
 
     @property
-    def state(self) -> str:
+    def state(self) -> MutantState:
         if self.caught_by:
-            return "caught"
+            return MutantState.CAUGHT
         if self.proposal:
-            return "missed"
-        return "undecided" if self.is_untried else "equivalent"
+            return MutantState.MISSED
+        return MutantState.UNDECIDED if self.is_untried else MutantState.EQUIVALENT
 
     @property
     def where(self) -> str:
@@ -111,7 +128,7 @@ def _variations(source: Case) -> Iterator[tuple[str, Case]]:
     """Data is tried at small sizes first, since the user's may be large."""
     sizes = Sizes(source if why_sizes_are_fixed(source) else resizable(source))
     own = replace(sizes.case, search=Search())
-    small = resize(own, sizes.near(lambda axis, name: min(own.dims[name], 33 + 16 * axis)))
+    small = resize(own, sizes.near(lambda axis, name: min(own.dims[name], small_size(axis))))
     first = next(filter(takes_any_floats, own.inputs.values()), None)
 
     def with_first(case: Case, data: Any) -> Case:
@@ -124,8 +141,8 @@ def _variations(source: Case) -> Iterator[tuple[str, Case]]:
     ragged = resize(own, sizes.ragged())
     yield "ragged", ragged
     yield from of_data(small)
-    yield "smallest", resize(own, sizes.near(lambda axis, name: 2 + axis))
-    yield "ragged_both_signs", with_float_data(ragged, _DATA["both_signs"])
+    yield "smallest", resize(own, sizes.near(lambda axis, name: tiny_size(axis)))
+    yield "ragged_both_signs", with_float_data(ragged, BOTH_SIGNS)
     if small.dims != own.dims:
         yield from of_data(own)
     yield from (("long", resize(own, dims)) for dims in sizes.long())
@@ -145,8 +162,8 @@ class Mutation:
     is_finite: bool = True
     """Whether the user's own cases expect only finite values."""
 
-    def in_state(self, state: str) -> list[Mutant]:
-        found = (mutant for mutant in self.mutants.values() if mutant.state == state)
+    def in_state(self, state: MutantState) -> list[Mutant]:
+        found = (mutant for mutant in self.mutants.values() if mutant.state is state)
         return sorted(found, key=lambda mutant: (mutant.file or "", mutant.line or 0))
 
     def examine(self, case: Case, judge: Judge) -> None:
@@ -156,7 +173,7 @@ class Mutation:
         # Importing Hypothesis is slow.
         from .search import first_examples
 
-        for example in first_examples(case, _SEARCHED):
+        for example in first_examples(case, _EXAMPLES_OF_A_SEARCH):
             self._examine(_Trial(example), replace(example, search=case.search))
 
     def _examine(self, trial: _Trial, source: Case) -> None:
@@ -174,7 +191,7 @@ class Mutation:
             mutant.caught_by = source.id if caught else None
 
     def _open(self, source: Case) -> dict[Hashable, Mutant]:
-        return {key: x for key, x in self.mutants.items() if x.source is source and x.state == "equivalent"}
+        return {key: x for key, x in self.mutants.items() if x.source is source and x.state is MutantState.EQUIVALENT}
 
     def _try(self, name: str, variation: Case, wanted: Mapping[Hashable, Mutant]) -> None:
         trial = _Trial(variation)
@@ -188,7 +205,8 @@ class Mutation:
             mutant.is_untried = self.work_left < work
             if key in trial.edits and not mutant.is_untried:
                 spent = trial.editor.spent
-                caught += [mutant] if trial.catches(trial.edits[key]) else []
+                if trial.catches(trial.edits[key]):
+                    caught.append(mutant)
                 self.work_left -= trial.editor.spent - spent
         if caught:
             self.proposed += 1
@@ -199,7 +217,8 @@ class Mutation:
                 mutant.proposal = proposal
 
     def propose(self) -> None:
-        for source in {id(x.source): x.source for x in self.in_state("equivalent")}.values():
+        sources = {id(mutant.source): mutant.source for mutant in self.in_state(MutantState.EQUIVALENT)}
+        for source in sources.values():
             for name, variation in _variations(source):
                 wanted = self._open(source)
                 if self.work_left <= 0:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from random import Random
-from typing import Any
+from typing import NamedTuple
 
 import hypothesis
 from hypothesis import strategies as st
@@ -36,19 +36,43 @@ from .variations import (
     within_cap,
 )
 
-_SWEEP = 32
+# The numbers below are chosen, to bound the time that a search takes.
+_SWEEP_LENGTH = 32
+"""Consecutive sizes, which give every tail of two fractals."""
+_EXAMPLES_PER_SWEPT = 3
+"""The sweep takes at most one example in this many."""
+_LATEST_SWEEP_START = 256
+_SWEEP_STAGGER = 5
+"""Each axis starts this much later than the last, so that equal ranges do not give equal sizes."""
 _SHRINK_RUNS = 100
 _SCAN_RUNS = 1500
 _SCAN_WIDTH = 600
-_HANGS = 8
+"""How many of an axis's lowest sizes a scan tries one by one."""
+_MAX_HANGS = 8
+"""While shrinking. Each costs a whole timeout."""
+_DEFAULT_DATA = json.dumps(None)
 
 
 @dataclass(frozen=True)
 class _Point:
     sizes: tuple[int, ...]
     seed_offset: int = 0
-    data: str = "null"
+    data: str = _DEFAULT_DATA
     """As JSON, so that a point can be a key."""
+
+
+class _Failure(NamedTuple):
+    point: _Point
+    run: CaseRun
+
+
+def _smaller_sizes(below: range, width: int) -> list[int]:
+    """The lowest `width` one by one. If that is several, then ever nearer to the top, by halves."""
+    lowest = list(below[:width])
+    if width == 1:
+        return lowest
+    distances = (len(below) >> halvings for halvings in range(1, len(below).bit_length()))
+    return lowest + [below[-distance] for distance in distances]
 
 
 class _Unrunnable(Exception):
@@ -63,20 +87,23 @@ class _Search:
         self.outcomes: dict[_Point, bool] = {}
         self.first: CaseRun | None = None
         self.misfit: str | None = None
-        self.failure: tuple[_Point, CaseRun] | None = None
+        self.failure: _Failure | None = None
         self.examples = 0
         self.runs_left = _SHRINK_RUNS
-        self.hangs_left = _HANGS
+        self.hangs_left = _MAX_HANGS
+
+    def dims(self, point: _Point) -> dict[str, int]:
+        return dict(zip(self.ranges, point.sizes, strict=True))
 
     def at(self, point: _Point) -> Case:
         """Data that the case sets is kept: it may be the only data that the operator is defined for."""
-        case = resize(self.case, dict(zip(self.ranges, point.sizes, strict=True)))
+        case = resize(self.case, self.dims(point))
         data = json.loads(point.data)
         case = with_data(case, lambda spec: spec.data or (data if takes_any_floats(spec) else None))
         return replace(case, seed=case.seed + point.seed_offset, search=Search())
 
     def fitted(self, point: _Point) -> _Point:
-        dims = within_cap(self.case, dict(zip(self.ranges, point.sizes, strict=True)), self.ranges)
+        dims = within_cap(self.case, self.dims(point), self.ranges)
         return replace(point, sizes=tuple(dims.values()))
 
     def fails(self, point: _Point) -> bool:
@@ -85,7 +112,7 @@ class _Search:
             return self.outcomes[point]
         if self.failure and min(self.runs_left, self.hangs_left) <= 0:
             return False
-        if misfit := why_sizes_misfit(self.case, dict(zip(self.ranges, point.sizes, strict=True))):
+        if misfit := why_sizes_misfit(self.case, self.dims(point)):
             self.misfit = misfit
             return False
         # A drawn example that proves little says nothing against the kernel or the case.
@@ -94,24 +121,28 @@ class _Search:
         result = case_run.result
         self.first = self.first or case_run
         if self.failure:
-            self.runs_left = self.runs_left - 1
-            self.hangs_left = self.hangs_left - (result.stage == Stage.TIMEOUT)
-            earlier = self.failure[1].result
+            self.runs_left -= 1
+            if result.stage == Stage.TIMEOUT:
+                self.hangs_left -= 1
+            earlier = self.failure.run.result
             self.outcomes[point] = (result.status, result.stage) == (earlier.status, earlier.stage)
         else:
             self.examples += 1
             self.outcomes[point] = result.status is not Status.PASSED
-        if self.outcomes[point] and (not self.failure or sum(point.sizes) <= sum(self.failure[0].sizes)):
-            self.failure = (point, case_run)
+        if self.outcomes[point] and (not self.failure or sum(point.sizes) <= sum(self.failure.point.sizes)):
+            self.failure = _Failure(point, case_run)
             if result.status is Status.ERROR and result.stage not in KERNEL_STAGES:
                 raise _Unrunnable
         return self.outcomes[point]
 
     def sweep(self) -> Iterator[_Point]:
         """Consecutive middling sizes, so that every length of tail is tried whatever Hypothesis draws."""
-        for step in range(max(1, min(_SWEEP, self.settings.examples // 3))):
-            places = (min(len(sizes) // 2, 256) + step + 5 * axis for axis, sizes in enumerate(self.ranges.values()))
-            chosen = (sizes[place % len(sizes)] for place, sizes in zip(places, self.ranges.values(), strict=True))
+        length = max(1, min(_SWEEP_LENGTH, self.settings.examples // _EXAMPLES_PER_SWEPT))
+        for step in range(length):
+            chosen = []
+            for axis, allowed in enumerate(self.ranges.values()):
+                start = min(len(allowed) // 2, _LATEST_SWEEP_START) + _SWEEP_STAGGER * axis
+                chosen.append(allowed[(start + step) % len(allowed)])
             yield self.fitted(_Point(tuple(chosen)))
 
     def long(self) -> Iterator[_Point]:
@@ -119,8 +150,8 @@ class _Search:
         thin = [allowed[min(bisect_left(allowed, THIN), len(allowed) - 1)] for allowed in self.ranges.values()]
         for edge in LONG_EDGES:
             for axis, allowed in enumerate(self.ranges.values()):
-                for size in allowed[bisect_left(allowed, edge + 1) :][:1]:
-                    yield self.fitted(_Point((*thin[:axis], size, *thin[axis + 1 :])))
+                if beyond := allowed[bisect_left(allowed, edge + 1) :]:
+                    yield self.fitted(_Point((*thin[:axis], beyond[0], *thin[axis + 1 :])))
 
     def planned(self) -> Iterator[_Point]:
         return islice(chain(self.sweep(), self.long()), max(1, self.settings.examples))
@@ -149,16 +180,13 @@ class _Search:
             before = point
             for axis, allowed in enumerate(self.ranges.values()):
                 below = allowed[: allowed.index(point.sizes[axis])]
-                # The lowest sizes one by one, and then ever nearer to the present one.
-                tried = [
-                    *below[:width],
-                    *(below[-(len(below) >> n)] for n in range(1, len(below).bit_length()) if width > 1),
-                ]
+                tried = _smaller_sizes(below, width)
                 smaller = (replace(point, sizes=(*point.sizes[:axis], n, *point.sizes[axis + 1 :])) for n in tried)
                 point = next(filter(self.fails, smaller), point)
-            for plainer in ({"data": "null"}, {"seed_offset": 0}):
-                changes: Any = plainer
-                point = replace(point, **changes) if self.fails(replace(point, **changes)) else point
+            if self.fails(plainer := replace(point, data=_DEFAULT_DATA)):
+                point = plainer
+            if self.fails(plainer := replace(point, seed_offset=0)):
+                point = plainer
             if point == before and width > 1:
                 return point
             width = _SCAN_WIDTH
@@ -167,9 +195,9 @@ class _Search:
         with contextlib.suppress(_Unrunnable):
             if not any(map(self.fails, self.planned())) and self.examples < self.settings.examples:
                 self.draw()
-            if self.failure and self.failure[1].result.stage in (None, *KERNEL_STAGES):
-                return self.scan(self.failure[0])
-        return self.failure[0] if self.failure else None
+            if self.failure and self.failure.run.result.stage in (None, *KERNEL_STAGES):
+                return self.scan(self.failure.point)
+        return self.failure.point if self.failure else None
 
 
 def _obstacle(case: Case) -> str | None:
@@ -186,7 +214,7 @@ def _obstacle(case: Case) -> str | None:
 def first_examples(case: Case, count: int) -> list[Case]:
     """Cases that a search of `case` begins with."""
     hunt = _Search(case, Settings())
-    fitting = (x for x in hunt.sweep() if not why_sizes_misfit(case, dict(zip(hunt.ranges, x.sizes, strict=True))))
+    fitting = (x for x in hunt.sweep() if not why_sizes_misfit(case, hunt.dims(x)))
     return [hunt.at(point) for point in islice(fitting, count)]
 
 
@@ -206,7 +234,7 @@ def search(case: Case, settings: Settings) -> CaseRun:
     if point or case.expect is not Expect.PASS or settings.fails_weak:
         case_run = execute(replace(hunt.at(point) if point else hunt.first.case, expect=case.expect), settings)
     if hunt.failure and case.expect is Expect.PASS and case_run.result.status is Status.PASSED:
-        case_run = hunt.failure[1]
+        case_run = hunt.failure.run
         case_run.result = replace(case_run.result, notes=[*case_run.result.notes, "it passed when run again"])
     message = case_run.result.message
     if point:

@@ -16,15 +16,30 @@ from ..runner.prepare import prepare_without_kernel
 from ..trace.editing import work_of
 from ..trace.steps import Trace
 from .meaning import meaningful_sizes
-from .variations import LONG_EDGES, THIN, largest_tensor, sizes_in, why_sizes_are_fixed, why_sizes_misfit, within_cap
+from .variations import (
+    LARGEST_BATCH,
+    LONG_EDGES,
+    THIN,
+    largest_tensor,
+    sizes_in,
+    why_sizes_are_fixed,
+    why_sizes_misfit,
+    within_cap,
+)
 
-_DEFAULT_CAP = 1 << 22
+# The limits below are chosen, to keep a suite quick to make and to run.
+DEFAULT_MAX_ELEMENTS = 1 << 22
 _MOST_KEPT = 3
+"""How many sizes may stay as the case has them, where the wishes do not go together."""
 _RAGGED = (131, 200, 259, 77, 45)
+"""No multiple of a fractal, so that every axis has a tail."""
 _PAST_AN_EDGE = 3
-_PROBE = 32
-_CHEAP = 1 << 16
+_PROBE_SPACING = 32
+"""Between the small sizes from which the work at a long one is estimated."""
+_CHEAP_ELEMENTS = 1 << 16
+"""Up to this, the reference is run to see whether it accepts the sizes."""
 _MOST_WORK = 1 << 27
+"""For one long case, in the elements of `work_of`."""
 
 
 def _within(asked: range | None, meaningful: range) -> range:
@@ -38,18 +53,18 @@ class Sizes:
     """Turns wishes for sizes into the nearest that the case's constraints allow."""
 
     def __init__(self, case: Case) -> None:
-        self.case = replace(case, search=Search(max_elements=_DEFAULT_CAP).overlaid(case.search))
+        self.case = replace(case, search=Search(max_elements=DEFAULT_MAX_ELEMENTS).overlaid(case.search))
         meaningful = {} if why_sizes_are_fixed(case) else meaningful_sizes(case)
         self.names = [name for name, allowed in meaningful.items() if len(allowed) > 1]
         self.ranges = {name: _within(case.search.ranges.get(name), meaningful[name]) for name in self.names}
         summed = [name for name in self.names if name not in sizes_in(case.outputs.values(), case)]
         self.summed = sorted(summed, key=case.dims.__getitem__)[-1:] or self.names[-1:]
-        # A size that the case keeps small is a batch or a count, which is never tile-sized.
-        self.small = [name for name in self.names if case.dims[name] <= 8 < max(case.dims.values())]
+        self.small = [name for name in self.names if case.dims[name] <= LARGEST_BATCH < max(case.dims.values())]
 
     def near(self, wish: Callable[[int, str], int]) -> Json:
         def nearest(allowed: range, size: int) -> int:
-            return allowed[min(max(round((size - allowed[0]) / allowed.step), 0), len(allowed) - 1)]
+            place = round((size - allowed[0]) / allowed.step)
+            return allowed[min(max(place, 0), len(allowed) - 1)]
 
         dims = {name: nearest(self.ranges[name], wish(axis, name)) for axis, name in enumerate(self.names)}
         return self._nearest_fitting(dims)
@@ -75,17 +90,23 @@ class Sizes:
     @cached_property
     def _has_reference(self) -> bool:
         """A suite may be made before its reference is written."""
-        return largest_tensor(self.case) <= _DEFAULT_CAP and self._runs_at({})
+        return largest_tensor(self.case) <= DEFAULT_MAX_ELEMENTS and self._runs_at({})
 
     def _is_refused(self, dims: Json) -> bool:
         """Only the reference knows that the top 8 cannot be taken from 3."""
-        is_cheap = largest_tensor(resize(self.case, dims)) <= _CHEAP and max(dims.values(), default=0) < LONG_EDGES[0]
+        is_small = largest_tensor(resize(self.case, dims)) <= _CHEAP_ELEMENTS
+        is_cheap = is_small and max(dims.values(), default=0) < LONG_EDGES[0]
         return is_cheap and not self._runs_at(dims) and self._has_reference
 
     def all(self, size: Callable[[int], int], **own: int) -> Json:
-        return self.near(
-            lambda axis, name: own.get(name) or (self.case.dims[name] if name in self.small else size(axis))
-        )
+        """`size` for each axis, but for those that `own` names and those that the case keeps small."""
+
+        def wish(axis: int, name: str) -> int:
+            if own.get(name):
+                return own[name]
+            return self.case.dims[name] if name in self.small else size(axis)
+
+        return self.near(wish)
 
     def ragged(self) -> Json:
         return self.all(lambda axis: _RAGGED[axis % len(_RAGGED)])
@@ -101,7 +122,8 @@ class Sizes:
     def _is_affordable(self, name: str, dims: Json) -> bool:
         """Attention's scores grow with the square of a length, and no tensor of the case shows that."""
         allowed = self.ranges[name]
-        probes = [allowed[min(n * math.ceil(_PROBE / allowed.step), len(allowed) - 1)] for n in (1, 2, 3)]
+        spacing = math.ceil(_PROBE_SPACING / allowed.step)
+        probes = [allowed[min(n * spacing, len(allowed) - 1)] for n in (1, 2, 3)]
         try:
             low, middle, high = (work_of(self._trace_at({**dims, name: size}).steps) for size in probes)
         except AscendError:

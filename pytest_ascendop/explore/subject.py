@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 from ..emulator.matmul import plan
 from ..emulator.socs import soc_named
 from ..emulator.template import parse_template
 from ..emulator.tiling import Setup, Tiling
-from ..model import AscendError, Case, Expect, KernelKind, OperatorError, Search, Settings, Status
+from ..model import AscendError, Case, Expect, KernelKind, OperatorError, Search, Settings, Status, TensorSpec, Word
 from ..runner.prepare import prepare
 from ..runner.refusals import KERNEL_STAGES
-from ..runner.run import execute
+from ..runner.run import CaseRun, execute
 from ..tensors.dtypes import dtype_named
 from ..verdict.declare import Matmul, declaration_of
 from .variations import is_recorded, resizable, takes_any_floats, why_data_is_fixed, with_data
 
-State = Literal["clear", "culprit", "not applicable"]
+
+class State(Word):
+    CLEAR = "clear"
+    CULPRIT = "culprit"
+    NOT_APPLICABLE = "not applicable"
+
+
+class DebugSwitch(Word):
+    """What triage may ask of the emulator."""
+
+    ASSERTIONS = "assertions"
+    CUBE_ONLY = "cube_only"
 
 
 @dataclass(frozen=True)
@@ -30,18 +42,23 @@ class Step:
     """A culprit that another step's may explain."""
 
 
+def _without_given_floats(spec: TensorSpec) -> Mapping[str, object] | None:
+    is_given_floats = is_recorded(spec) and takes_any_floats(replace(spec, data=None))
+    return None if is_given_floats else spec.data
+
+
 class Subject:
     """The case under triage. A golden file gives way to a reference function, where there is one."""
 
     def __init__(self, case: Case, settings: Settings) -> None:
-        self.original = self.case = replace(case, expect=Expect.PASS, search=Search(), skip=None)
+        self.original = replace(case, expect=Expect.PASS, search=Search(), skip=None)
+        self.case = self.original
         self.settings = settings
         if case.golden_files is not None:
-            try:
-                prepare(replace(self.case, golden_files=None))
-                self.case = replace(self.case, golden_files=None)
-            except AscendError:
-                pass
+            by_function = replace(self.case, golden_files=None)
+            with contextlib.suppress(AscendError):
+                prepare(by_function)
+                self.case = by_function
         self.prepared = prepare(self.case)
         self.is_emulated = self.prepared.kernel.kind is KernelKind.EMULATOR
         self.structure = declaration_of(self.prepared.load_reference()).structure
@@ -49,10 +66,12 @@ class Subject:
         if self.baseline.error and self.baseline.error.stage not in KERNEL_STAGES:
             raise AscendError(self.baseline.result.message)
 
-    def passes(self, case: Case, *debug: str) -> bool:
-        return (
-            execute(case, replace(self.settings, diagnose=False, debug=frozenset(debug))).result.status is Status.PASSED
-        )
+    def rerun(self, case: Case, *switches: DebugSwitch) -> CaseRun:
+        debug = frozenset(switch.value for switch in switches)
+        return execute(case, replace(self.settings, diagnose=False, debug=debug))
+
+    def passes(self, case: Case, *switches: DebugSwitch) -> bool:
+        return self.rerun(case, *switches).result.status is Status.PASSED
 
     @cached_property
     def cannot_vary(self) -> str | None:
@@ -64,9 +83,7 @@ class Subject:
     def stand_in(self) -> Case:
         """The case to resize. Given floats give way to random ones only if it is seen to fail on those too."""
         case = resizable(self.case)
-        drawn = with_data(
-            case, lambda x: None if is_recorded(x) and takes_any_floats(replace(x, data=None)) else x.data
-        )
+        drawn = with_data(case, _without_given_floats)
         if drawn == case:
             return case
         result = execute(drawn, replace(self.settings, diagnose=False)).result

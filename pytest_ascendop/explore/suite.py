@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,86 +10,131 @@ from typing import Any
 from ..cases.moving import relocated
 from ..cases.write import case_entry, document_of
 from ..functions.calling import list_name, with_lists
-from ..model import AscendError, Case, Expect, Json, Search, TensorSpec
+from ..model import AscendError, Case, Expect, Json, Search, Word
 from ..tensors.dtypes import dtype_named
+from ..tensors.layouts import FRACTAL
 from .sizing import Sizes
 from .variations import (
     ALL_NEGATIVE,
+    BOTH_SIGNS,
     FAR_NEGATIVE,
+    LARGE_MEAN,
+    LARGE_VALUES,
     TIES,
     is_recorded,
     resizable,
     sizes_in,
+    small_size,
     takes_any_floats,
+    tiny_size,
     why_data_is_fixed,
     why_sizes_are_fixed,
 )
 
 _TAILS = (1, 15, 16, 17, 129, 257)
+"""Around a fractal, and one past two usual tiles."""
+_BATCH_TAILS = _TAILS[:2]
+_BESIDE_A_TAIL = 2 * FRACTAL
+_ALIGNED = 64
+_LARGE_ALIGNED = (128, 256, 512)
 _DEEP = 4096
+"""The terms of a long sum."""
+
+
+class _Kind(Word):
+    """A case's mark, in the order of the suite."""
+
+    REGULAR = "regular"
+    BOUNDARY = "boundary"
+    SPECIAL = "special"
+    PRECISION = "precision"
+
+
+_Entry = tuple[_Kind, str, Json]
 
 
 def _rows(rows: Sequence[Json]) -> Json:
     unique = list({tuple(row.items()): row for row in rows if row}.values())
-    return {"dims": unique if len(unique) > 1 else unique[0]} if unique else {}
+    if not unique:
+        return {}
+    return {"dims": unique if len(unique) > 1 else unique[0]}
 
 
-def _data(case: Case, choose: Callable[[TensorSpec], Any]) -> Json:
-    entries = {name: {"data": data} if (data := choose(spec)) else {} for name, spec in case.inputs.items()}
-    changed = {list_name(name) for name, entry in entries.items() if entry}
-    chosen = {name: entry for name, entry in with_lists(entries).items() if name in changed}
-    return {"inputs": chosen} if chosen else {}
+def _data(case: Case, chosen: Mapping[str, Any]) -> Json:
+    """The `inputs` of an entry that gives these tensors this data. A list has to be written whole."""
+    entries = {name: {"data": chosen[name]} if name in chosen else {} for name in case.inputs}
+    changed = set(map(list_name, chosen))
+    inputs = {name: entry for name, entry in with_lists(entries).items() if name in changed}
+    return {"inputs": inputs} if inputs else {}
 
 
-def _entries(case: Case, sizes: Sizes, only_half: Json) -> Iterator[tuple[str, str, Json]]:
-    floats = [spec for spec in case.inputs.values() if takes_any_floats(spec)]
+def _deep_rows(sizes: Sizes) -> Json:
+    return _rows([sizes.all(lambda axis: FRACTAL, **dict.fromkeys(sizes.summed, _DEEP))])
+
+
+def _size_entries(case: Case, sizes: Sizes) -> Iterator[_Entry]:
+    given = sizes.near(lambda axis, name: case.dims[name])
+    aligned = sizes.all(lambda axis: _ALIGNED)
+    large = sizes.all(lambda axis: _LARGE_ALIGNED[axis % len(_LARGE_ALIGNED)])
+    yield _Kind.REGULAR, "sizes", _rows([given, aligned, large])
+    if not sizes.names:
+        return
+    smallest = [sizes.near(lambda axis, name: 1), sizes.near(lambda axis, name: tiny_size(axis))]
+    yield _Kind.BOUNDARY, "smallest", _rows(smallest)
+    tails = [
+        sizes.all(lambda axis: _BESIDE_A_TAIL, **{name: tail})
+        for name in sizes.names
+        for tail in (_BATCH_TAILS if name in sizes.small else _TAILS)
+    ]
+    yield _Kind.BOUNDARY, "tails", _rows(tails)
+    signed = {name: {"uniform": [-1, 1]} for name, spec in case.inputs.items() if takes_any_floats(spec)}
+    yield _Kind.BOUNDARY, "ragged", {**_rows([sizes.ragged()]), **_data(case, signed)}
+    if long := _rows(list(sizes.long())):
+        yield _Kind.BOUNDARY, "long", long
+    yield _Kind.PRECISION, "deep", _deep_rows(sizes)
+
+
+def _data_entries(case: Case, sizes: Sizes, only_half: Json) -> Iterator[_Entry]:
+    floats = [name for name, spec in case.inputs.items() if takes_any_floats(spec)]
 
     def of_floats(data: Json) -> Json:
-        return _data(case, lambda spec: spec in floats and data)
+        return _data(case, dict.fromkeys(floats, data))
+
+    def of_first_float(data: Json) -> Json:
+        return _data(case, dict.fromkeys(floats[:1], data))
 
     def filled(value: int) -> Json:
         """Integers with data of their own may be indices, and keep it."""
-        plain = [spec for spec in case.inputs.values() if not spec.data and dtype_named(spec.dtype).has_zero]
-        return _data(case, lambda spec: spec in (*floats, *plain) and {"fill": value})
+        plain = [name for name, spec in case.inputs.items() if not spec.data and dtype_named(spec.dtype).has_zero]
+        return _data(case, {name: {"fill": value} for name in (*floats, *plain)})
 
     def sprinkled(values: list[Any], dtypes: Sequence[str] | None = None) -> Json:
-        first = floats[0] if floats and (dtypes is None or floats[0].dtype in dtypes) else None
-        return _data(case, lambda spec: spec is first and {**(spec.data or {}), "sprinkle": values})
+        if not floats:
+            return {}
+        first = case.inputs[floats[0]]
+        if dtypes is not None and first.dtype not in dtypes:
+            return {}
+        return of_first_float({**(first.data or {}), "sprinkle": values})
 
-    ragged = _rows([sizes.ragged()])
-    small = _rows([sizes.all(lambda axis: 33 + 16 * axis)])
-    deep = _rows([sizes.all(lambda axis: 16, **dict.fromkeys(sizes.summed, _DEEP))])
-    given = sizes.near(lambda axis, name: case.dims[name])
-    yield "regular", "sizes", _rows([given, sizes.all(lambda axis: 64), sizes.all(lambda axis: 128 << axis % 3)])
-    varied = [("regular", "both_signs", small, of_floats({"uniform": [-5, 5]}))]
-    if sizes.names:
-        tails = [
-            sizes.all(lambda axis: 32, **{name: n})
-            for name in sizes.names
-            for n in _TAILS[: 2 if name in sizes.small else None]
-        ]
-        yield "boundary", "smallest", _rows([sizes.near(lambda axis, name: 1), sizes.near(lambda axis, name: 2 + axis)])
-        yield "boundary", "tails", _rows(tails)
-        yield "boundary", "ragged", {**ragged, **of_floats({"uniform": [-1, 1]})}
-        if long := _rows(list(sizes.long())):
-            yield "boundary", "long", long
-        yield "precision", "deep", deep
-    varied += [
-        ("special", "zeros", small, filled(0)),
-        ("special", "ones", small, filled(1)),
-        ("special", "nan", small, sprinkled(["nan"])),
-        ("special", "infinity", small, sprinkled(["inf", "-inf"], ("float16", "bfloat16", "float32"))),
-        ("special", "tiny", small, sprinkled(["tiny", 0])),
+    small = _rows([sizes.all(small_size)])
+    deep = _deep_rows(sizes)
+    varied = [
+        (_Kind.REGULAR, "both_signs", small, of_floats(BOTH_SIGNS)),
+        (_Kind.SPECIAL, "zeros", small, filled(0)),
+        (_Kind.SPECIAL, "ones", small, filled(1)),
+        (_Kind.SPECIAL, "nan", small, sprinkled(["nan"])),
+        (_Kind.SPECIAL, "infinity", small, sprinkled(["inf", "-inf"], ("float16", "bfloat16", "float32"))),
+        (_Kind.SPECIAL, "tiny", small, sprinkled(["tiny", 0])),
         # A wider type's largest value overflows the float32 arithmetic of a correct kernel.
-        ("special", "extremes", {**small, **only_half}, sprinkled(["max", "min"], ("float16",))),
-        ("special", "large_values", small, of_floats({"uniform": [-30, 30]})),
-        ("special", "all_negative", small, of_floats(ALL_NEGATIVE)),
-        ("special", "far_negative", small, _data(case, lambda spec: spec in floats[:1] and FAR_NEGATIVE)),
-        ("special", "ties", small, of_floats(TIES)),
-        ("precision", "large_mean", small, _data(case, lambda spec: spec in floats[:1] and {"normal": [100, 1]})),
-        ("precision", "same_sign", deep, of_floats({"uniform": [0.5, 1]})),
-        ("precision", "cancellation", deep, of_floats({"uniform": [0.9, 1], "signed": True})),
-        ("precision", "wide_range", small, of_floats({"log_uniform": [0.001, 10], "signed": True})),
+        (_Kind.SPECIAL, "extremes", {**small, **only_half}, sprinkled(["max", "min"], ("float16",))),
+        (_Kind.SPECIAL, "large_values", small, of_floats(LARGE_VALUES)),
+        (_Kind.SPECIAL, "all_negative", small, of_floats(ALL_NEGATIVE)),
+        (_Kind.SPECIAL, "far_negative", small, of_first_float(FAR_NEGATIVE)),
+        (_Kind.SPECIAL, "ties", small, of_floats(TIES)),
+        (_Kind.PRECISION, "large_mean", small, of_first_float(LARGE_MEAN)),
+        (_Kind.PRECISION, "same_sign", deep, of_floats({"uniform": [0.5, 1]})),
+        (_Kind.PRECISION, "cancellation", deep, of_floats({"uniform": [0.9, 1], "signed": True})),
+        (_Kind.PRECISION, "wide_range", small, of_floats({"log_uniform": [0.001, 10], "signed": True})),
     ]
     yield from ((kind, name, {**dims, **data}) for kind, name, dims, data in varied if data)
 
@@ -100,7 +145,10 @@ def _first_float(case: Case) -> str | None:
 
 def _members(entries: Json) -> Iterator[tuple[str, Json]]:
     for name, entry in entries.items():
-        yield from ((f"{name}[{i}]", x) for i, x in enumerate(entry)) if isinstance(entry, list) else [(name, entry)]
+        if isinstance(entry, list):
+            yield from ((f"{name}[{place}]", member) for place, member in enumerate(entry))
+        else:
+            yield name, entry
 
 
 def _name_types(defaults: Json, expansions: Sequence[Case]) -> None:
@@ -128,7 +176,7 @@ def suite_document(expansions: Sequence[Case], constraints: Search, folder: Path
     source = (halves or expansions)[0]
     if reason := why_data_is_fixed(source):
         raise AscendError(f"no suite can be made from {source.id}: {reason}")
-    case = resizable(source) if not why_sizes_are_fixed(source) else source
+    case = source if why_sizes_are_fixed(source) else resizable(source)
     if unknown := sorted(constraints.ranges.keys() - case.dims.keys()):
         raise AscendError(f"{source.id} has no size {unknown[0]!r}. Accepted: {', '.join(case.dims)}")
     for name in constraints.ranges.keys() & sizes_in(filter(is_recorded, case.inputs.values()), case):
@@ -136,7 +184,8 @@ def suite_document(expansions: Sequence[Case], constraints: Search, folder: Path
             raise AscendError(f"{source.id} has given values whose shape uses {name}, so it stays {case.dims[name]}")
     case = replace(case, search=case.search.overlaid(constraints))
     # A searched case has no sizes of its own, only the smallest that it allows.
-    case = replace(case, dims={**case.dims, **{name: r[len(r) // 2] for name, r in source.search.ranges.items()}})
+    middles = {name: allowed[len(allowed) // 2] for name, allowed in source.search.ranges.items()}
+    case = replace(case, dims={**case.dims, **middles})
     moved = relocated(case, folder, always_relative=True)
     defaults = case_entry(
         replace(moved, parameters="", search=Search(), fault=None, expect=Expect.PASS, note="", marks=())
@@ -145,10 +194,9 @@ def suite_document(expansions: Sequence[Case], constraints: Search, folder: Path
     _name_types(defaults, expansions)
     if source.sweep:
         defaults["sweep"] = list({repr(x.sweep): dict(x.sweep) for x in expansions}.values())
-    order = ("regular", "boundary", "special", "precision")
-    entries = sorted(
-        _entries(case, Sizes(case), {"types": [dict(source.types)]} if "types" in defaults and source.types else {}),
-        key=lambda entry: order.index(entry[0]),
-    )
-    named = [{"name": f"{source.name}_{kind}_{name}", "marks": [kind], **entry} for kind, name, entry in entries]
+    only_half = {"types": [dict(source.types)]} if "types" in defaults and source.types else {}
+    sizes = Sizes(case)
+    entries = [*_size_entries(case, sizes), *_data_entries(case, sizes, only_half)]
+    entries.sort(key=lambda entry: list(_Kind).index(entry[0]))
+    named = [{"name": f"{source.name}_{kind}_{name}", "marks": [kind.value], **entry} for kind, name, entry in entries]
     return document_of(case.op, named, defaults)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,13 +14,41 @@ from ..cases.views import overlaps
 from ..model import AscendError, Case, KernelKind, TensorSpec
 from ..runner.inputs import check_data
 from ..tensors.dtypes import dtype_named
+from ..tensors.layouts import FRACTAL
 
 ALL_NEGATIVE = {"uniform": [-4, -0.25]}
 FAR_NEGATIVE = {"uniform": [-120, -105]}
 """Where exp underflows in float32, unless the row's own maximum is taken off."""
 TIES = {"integers": [-2, 2]}
+BOTH_SIGNS = {"uniform": [-5, 5]}
+LARGE_VALUES = {"uniform": [-30, 30]}
+LARGE_MEAN = {"normal": [100, 1]}
 LONG_EDGES = (4096, 65536)
+"""A usual length of a buffer, and the end of a 16-bit count."""
 THIN = 2
+"""The other sizes, while one is long."""
+LARGEST_BATCH = 8
+"""A size that a case keeps this small is taken for a batch or a count, which is never tile-sized."""
+_MATMUL_SIZES = len("MKN")
+_SIZE_FREE_TILING = ("base", "step", "depth", "db", "iterate")
+"""How the names begin of the tiling's fields that suit any sizes."""
+
+
+def tiny_size(axis: int) -> int:
+    """Above 1, and different on each axis."""
+    return 2 + axis
+
+
+def small_size(axis: int) -> int:
+    """One past a few whole fractals, and different on each axis."""
+    return (2 + axis) * FRACTAL + 1
+
+
+def tiled_sizes(names: Sequence[str], case: Case) -> list[str]:
+    """Those that a kernel is likely to cut into tiles. With no more than a matmul has, that is all of them."""
+    if len(names) <= _MATMUL_SIZES:
+        return list(names)
+    return [name for name in names if case.dims[name] > LARGEST_BATCH]
 
 
 def why_data_is_fixed(case: Case) -> str | None:
@@ -76,14 +104,15 @@ def sizes_in(specs: Iterable[TensorSpec], case: Case) -> list[str]:
 
 def resizable(case: Case) -> Case:
     """The case without the tiling that ties it to its sizes. If it has no dims, equal sizes get one name."""
-    tiling = {key: x for key, x in case.tiling.items() if key.startswith(("base", "step", "depth", "db", "iterate"))}
+    tiling = {key: x for key, x in case.tiling.items() if key.startswith(_SIZE_FREE_TILING)}
     case = replace(case, tiling=tiling)
     specs = [*case.inputs.values(), *case.outputs.values()]
     # Strides and indices that are written as numbers would not follow sizes that we named.
     is_tied = case.prepare is not None or any(x.strides or has_dependent_data(x) for x in specs)
     if sizes_in(specs, case) or is_tied:
         return case
-    names = {size: f"D{i}" for i, size in enumerate(dict.fromkeys(n for x in specs for n in x.shape if n > 1))}
+    distinct = dict.fromkeys(size for spec in specs for size in spec.shape if size > 1)
+    names = {size: f"D{number}" for number, size in enumerate(distinct)}
 
     def named(group: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
         return {key: replace(x, sizes=tuple(names.get(n, n) for n in x.shape)) for key, x in group.items()}
