@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .checking.observed import Call, asserted
+from .checking.pairing import result_names
 from .emulator.operator import operator_of
 from .emulator.socs import overflow_of
 from .emulator.tiling import parse_tiling
@@ -35,7 +36,6 @@ from .tensors.arrays import as_array, is_tensor
 from .tensors.dtypes import Array, as_dtype, dtype_of
 from .tensors.layouts import check_c0, format_named, stored_dtype, stored_shape, to_logical, to_stored
 from .text.wording import shape_text
-from .verdict.declare import declaration_of
 from .verdict.judge import Judge
 from .verdict.oracle import Oracle
 from .verdict.rules import parse_rule
@@ -55,9 +55,7 @@ def _named_outputs(actual: Any, function: Function) -> dict[str, Any]:
     """None stands for an output that is not to be compared."""
     if not isinstance(actual, Mapping):
         values = actual if isinstance(actual, tuple) else (actual,)
-        declared = declaration_of(function).outputs
-        names = declared if len(declared) == len(values) else [f"y{index}" for index in range(len(values))]
-        actual = dict(zip(names, values, strict=True))
+        actual = dict(zip(result_names(function, len(values)), values, strict=True))
     if all(value is None for value in actual.values()):
         raise AscendError("actual holds no output to judge")
     return without_lists(actual)
@@ -111,6 +109,12 @@ def assert_correct(
     asserted(op, rule, judge)
 
 
+def _input_spec(name: str, array: Array, formats: Mapping[str, str]) -> TensorSpec:
+    """An input with too few axes for its format stays ND, for the operator to refuse in its own words."""
+    layout = formats.get(name, "ND") if array.ndim > 1 else "ND"
+    return TensorSpec(name, array.shape, dtype_of(array).name, format=layout)
+
+
 def emulate(
     op: str,
     inputs: Mapping[str, Any],
@@ -134,15 +138,10 @@ def emulate(
     attrs = attrs or {}
     assert operator is not None
     refuse_unused([*arrays, *attrs], accepted_names(function))
-    specs = {
-        # An input with too few axes for its format stays ND, for the operator to refuse in its own words.
-        name: TensorSpec(
-            name, x.shape, dtype_of(x).name, format=operator.formats.get(name, "ND") if x.ndim > 1 else "ND"
-        )
-        for name, x in arrays.items()
-    }
+    specs = {name: _input_spec(name, array, operator.formats) for name, array in arrays.items()}
     output = operator.output(specs)
-    output = output if dtype is None else replace(output, dtype=as_dtype(dtype).name)
+    if dtype is not None:
+        output = replace(output, dtype=as_dtype(dtype).name)
     launch = Launch(specs, {output.name: output}, {}, soc, parse_tiling(tiling or {}), template, fault, seed)
     result: Array = call(function, {name: to_stored(x, specs[name]) for name, x in arrays.items()}, attrs, launch)
     for finding in launch._log.findings:

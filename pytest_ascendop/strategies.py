@@ -22,23 +22,33 @@ _FLOAT_DATA: tuple[dict[str, Any] | None, ...] = (
     {"log_uniform": [0.01, 4], "signed": True},
     {"uniform": [-4, -0.25]},
 )
+_LOWEST_AS_EDGES = 3
+_EDGES_PER_EXTRA_LOWEST = 6
+"""The lowest size is listed once more for this many edges, so that a wide range does not make it rare."""
+_SEEDS = range(256)
 
 
 def _one_of(options: Sequence[Any]) -> st.SearchStrategy[Any]:
     """Built from coin flips, since Hypothesis mixes into its integers the constants of whatever modules
     happen to be imported, and those differ between a serial run and an xdist worker.
     """
-    flips = st.tuples(*[st.booleans()] * (len(options) - 1).bit_length())
-    return flips.map(lambda bits: options[sum(bit << place for place, bit in enumerate(bits[::-1])) % len(options)])
+
+    def chosen(flips: tuple[bool, ...]) -> Any:
+        # The flips are binary digits, the highest first.
+        number = sum(2**place for place, is_set in enumerate(reversed(flips)) if is_set)
+        return options[number % len(options)]
+
+    digits = (len(options) - 1).bit_length()
+    return st.tuples(*[st.booleans()] * digits).map(chosen)
 
 
 def sizes(low: int = 1, high: int = 512, *, multiple_of: int = 1) -> st.SearchStrategy[int]:
     """Sizes from `low` to `high`. Half are at an end or within one step of an edge. They shrink toward `low`."""
     allowed = size_range("size", int(low), int(high), int(multiple_of))
     nearby = {(edge // multiple_of + step) * multiple_of for edge in _EDGES for step in (-1, 0, 1)}
-    edges = sorted({*allowed[:3], allowed[-1], *(size for size in nearby if size in allowed)})
+    edges = sorted({*allowed[:_LOWEST_AS_EDGES], allowed[-1], *(size for size in nearby if size in allowed)})
     anywhere = _one_of(allowed)
-    at_edge = _one_of([allowed[0]] * (len(edges) // 6) + edges)
+    at_edge = _one_of([allowed[0]] * (len(edges) // _EDGES_PER_EXTRA_LOWEST) + edges)
     return st.booleans().flatmap(lambda leans: at_edge if leans else anywhere)
 
 
@@ -48,7 +58,7 @@ def shapes(rank: int = 2, low: int = 1, high: int = 512, *, multiple_of: int = 1
 
 
 def seeds() -> st.SearchStrategy[int]:
-    return _one_of(range(256))
+    return _one_of(_SEEDS)
 
 
 def data_specs(dtype: Any = "float16") -> st.SearchStrategy[dict[str, Any] | None]:

@@ -38,7 +38,9 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     items = [_mapped(item, change) for item in value]
     if all(new is old for new, old in zip(items, value, strict=True)):
         return value
-    return getattr(type(value), "_make", type(value))(items)
+    # A named tuple is made from a list by its `_make`.
+    make = getattr(type(value), "_make", type(value))
+    return make(items)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def take_apart(reference: Function, args: Sequence[Any], kwargs: Mapping[str, An
                 frozen = leaf.view()
                 frozen.flags.writeable = False
                 return frozen
-            position = sum(list_name(name) == parameter for name in tensors)
+            position = [list_name(name) for name in tensors].count(parameter)
             fresh = parameter if leaf is value else f"{parameter}[{position}]"
             name = next((name for name, tensor in tensors.items() if tensor is leaf), fresh)
             tensors[name] = leaf

@@ -40,7 +40,7 @@ from ..verdict.oracle import Oracle
 from ..verdict.rules import parse_rule
 from .arguments import Arguments, spec_of, take_apart, tensors_among
 from .observed import Call, asserted, operator_name
-from .pairing import Results, differs, paired, returned_values, snapshot, undo_within
+from .pairing import Results, differs, paired, result_names, returned_values, snapshot, undo_within
 
 _NOTHING_NOTE = "the reference returns nothing and changes no argument, so the kernel only had to do the same"
 
@@ -62,10 +62,8 @@ def _outside_inference_mode(framework: Framework) -> contextlib.AbstractContextM
     return torch.inference_mode(False)
 
 
-def _result_names(reference: Function, count: int, taken: Mapping[str, Any]) -> tuple[str, ...]:
-    declared = declaration_of(reference).outputs
-    names = declared if len(declared) == count else [f"y{i}" for i in range(count)]
-    return tuple(f"returned {name}" if name in taken else name for name in names)
+def _names_apart_from_arguments(reference: Function, count: int, taken: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(f"returned {name}" if name in taken else name for name in result_names(reference, count))
 
 
 def _try_reference(plain: Reference, subject: _Subject) -> tuple[Results, dict[str, TensorSpec]]:
@@ -75,7 +73,7 @@ def _try_reference(plain: Reference, subject: _Subject) -> tuple[Results, dict[s
     with user_code("the reference", Stage.REFERENCE), np.errstate(all="ignore"):
         returned = subject.arguments.call(plain.function, given)
     values = returned_values(returned)
-    named = dict(zip(_result_names(plain.function, len(values), given), values, strict=True))
+    named = dict(zip(_names_apart_from_arguments(plain.function, len(values), given), values, strict=True))
     arrays = {name: as_array(x, "the reference's result", Stage.REFERENCE) for name, x in named.items()}
     written = tuple(
         name
@@ -99,7 +97,9 @@ def _by_name(reference: Function, arguments: Arguments, names: Sequence[str], re
         values = returned_values(arguments.call(reference, tensors_among(given, names)))
         return dict(zip(results.returned, values, strict=True))
 
-    vars(named).update({key: x for key, x in getattr(reference, "__dict__", {}).items() if isinstance(x, Declaration)})
+    for key, value in getattr(reference, "__dict__", {}).items():
+        if isinstance(value, Declaration):
+            setattr(named, key, value)
     return named
 
 
@@ -132,8 +132,10 @@ def _run_kernel(kernel: Function, request: Request, subject: _Subject, results: 
         return {**named(**given), **tensors_among(given, list(inputs))}
 
     try:
-        is_torch = request.kernel.kind is KernelKind.TORCH
-        run = run_torch(request, with_written, originals) if is_torch else run_function(request, with_written)
+        if request.kernel.kind is KernelKind.TORCH:
+            run = run_torch(request, with_written, originals)
+        else:
+            run = run_function(request, with_written)
     finally:
         inputs.clear()
         originals.clear()
@@ -143,9 +145,8 @@ def _run_kernel(kernel: Function, request: Request, subject: _Subject, results: 
 def _as_judged(run: KernelRun, repeats: set[str]) -> KernelRun:
     """The kernel's own dtypes stand, and a wrong shape is found when the values are judged."""
     outputs = {name: x for name, x in run.outputs.items() if name not in repeats}
-    return replace(
-        run, outputs=outputs, misfits={}, alternatives=tuple(_as_judged(x, repeats) for x in run.alternatives)
-    )
+    alternatives = tuple(_as_judged(other, repeats) for other in run.alternatives)
+    return replace(run, outputs=outputs, misfits={}, alternatives=alternatives)
 
 
 def _kernel_of(function: Function, tensors: Mapping[str, Any], device: Any) -> Kernel:
@@ -224,8 +225,8 @@ def _judge(
 
     soc = on_chip(case, run.chip).soc
     # A declaration may name a parameter that the call leaves at its default.
-    attrs = {name: x for name, x in {**defaults_of(reference), **arguments.attrs}.items() if name not in inputs}
-    attrs = {name: x for name, x in attrs.items() if f"{name}[0]" not in inputs}
+    parameters = {**defaults_of(reference), **arguments.attrs}
+    attrs = {name: x for name, x in parameters.items() if name not in inputs and f"{name}[0]" not in inputs}
     named = _by_name(reference, arguments, list(inputs), results)
     oracle = Oracle(named, inputs, attrs, list(run.outputs), framework=plain.framework.value)
     with _outside_inference_mode(plain.framework):

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..functions.loading import Function
 from ..model import AscendError, Stage
 from ..tensors.arrays import as_array, as_tensor, is_tensor, octets_of
 from ..tensors.dtypes import Array
 from ..text.wording import counted
+from ..verdict.declare import declaration_of
 from .arguments import leaves
 
 
@@ -29,6 +31,12 @@ class Results:
     """Returned results that are one of the written arguments."""
     equal_to: Mapping[str, str]
     """Returned results that have the values of an argument as it was."""
+
+
+def result_names(reference: Function, count: int) -> list[str]:
+    """Those that the reference declares, if it declares that many."""
+    declared = declaration_of(reference).outputs
+    return list(declared) if len(declared) == count else [f"y{index}" for index in range(count)]
 
 
 def returned_values(returned: Any) -> list[Any]:
@@ -87,7 +95,8 @@ def _assign(target: Any, array: Array) -> None:
         return
     import torch
 
-    with torch.inference_mode() if target.is_inference() else contextlib.nullcontext():
+    mode = torch.inference_mode() if target.is_inference() else contextlib.nullcontext()
+    with mode:
         target.detach().copy_(as_tensor(array))
 
 
