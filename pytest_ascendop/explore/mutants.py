@@ -100,7 +100,8 @@ class _Trial:
         self.healthy = self._rounded(self.judge.oracle.expected)
         if self._fails(self.healthy):
             raise AscendError(f"the reference's own result, once rounded, fails its rule, {self.judge.rule}")
-        address = reference_of(case)
+        reference = reference_of(case)
+        address = reference.address if reference else None
         self.edits: dict[Hashable, Edit] = {(address, edit.key): edit for edit in mutants(self.editor.trace)}
 
     def _rounded(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
