@@ -11,7 +11,7 @@ from ..cases.moving import relocated
 from ..cases.write import case_entry, document_of, save_document
 from ..explore.coverage import Coverage, measure_coverage
 from ..explore.mutants import Mutant, MutantState
-from ..model import AscendError, Json
+from ..model import LARGE, AscendError, Json
 from ..text.strict_json import readable
 from ..text.wording import printable
 from .exit_status import ExitStatus
@@ -121,7 +121,7 @@ def _save(coverages: list[Coverage], output: Path, force: bool) -> list[Path]:
 def run(arguments: argparse.Namespace) -> ExitStatus:
     cases = apply_overrides(select(arguments.paths), arguments)
     require_valid(cases)
-    cases = [case for case in cases if arguments.large or "large" not in case.marks]
+    cases = [case for case in cases if arguments.large or LARGE not in case.marks]
     with tqdm(total=len(cases), unit="case", delay=_SECONDS_BEFORE_PROGRESS, leave=False, disable=None) as progress:
         coverages = measure_coverage(cases, progress.update)
     has_findings = any(x.caught_by or x.weak for x in coverages)

@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from ..model import AscendError, Case, Expect
+from ..model import LARGE, AscendError, Case, Expect
 from ..runner.budget import check_budget
 from ..runner.prepare import prepare_without_kernel
 from ..runner.replay_folder import CASE_FILE, export_case
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _must_be_named(case: Case) -> bool:
-    return bool(case.skip or case.search) or case.expect is not Expect.PASS or "large" in case.marks
+    return bool(case.skip or case.search) or case.expect is not Expect.PASS or LARGE in case.marks
 
 
 def run(arguments: argparse.Namespace) -> ExitStatus:

@@ -9,7 +9,7 @@ from ..cases.build import resize
 from ..cases.load import where
 from ..explore.variations import why_sizes_misfit
 from ..kernels.spec import resolve_kernel
-from ..model import AscendError, Case, Json
+from ..model import LARGE, AscendError, Case, Json
 from ..runner.budget import check_budget
 from ..runner.inputs import check_data
 from ..runner.prepare import prepare, prepare_without_kernel
@@ -47,7 +47,7 @@ def _inspect(case: Case) -> Json:
         else:
             prepare(case)
         # A large case runs only on request, and may be meant for another machine.
-        if "large" not in case.marks:
+        if LARGE not in case.marks:
             check_budget(case, raw_integers=True)
         _check_data(case)
     except AscendError as error:

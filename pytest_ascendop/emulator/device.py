@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..model import Launch, OperatorError, Overflow, Shape, TensorSpec
+from ..model import DebugSwitch, Launch, OperatorError, Overflow, Shape, TensorSpec
 from ..tensors.arrays import ceil_div, ceil_to, spans
 from ..tensors.dtypes import FLOAT32, Array, dtype_named, dtype_of
 from ..tensors.files import stored_bytes
@@ -103,7 +103,7 @@ class Device:
         return self._convert(values, mode)
 
     def leaky_relu(self, values: Array, alpha: float) -> Array:
-        if "cube_only" in self.launch._debug:
+        if DebugSwitch.CUBE_ONLY in self.launch._debug:
             return values
         slope = np.float32(self.steps.slope(alpha))
         return np.where(values < 0, values * slope if slope else slope, values)

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..model import DebugAssertion, OperatorError, TensorSpec
+from ..model import DebugAssertion, DebugSwitch, OperatorError, TensorSpec
 from ..tensors.arrays import ceil_div, spans
 from ..tensors.dtypes import FLOAT32, FLOAT64, HF32, Array, dtype_named
 from ..tensors.rounding import round_to, widen
@@ -116,7 +116,7 @@ class Matmul:
 
     def _operand(self, spec: TensorSpec, side: str) -> Matrix:
         layout = self._steps.input_layout(spec)
-        if "assertions" in self._device.launch._debug and spec.transposed and not layout.transposed:
+        if DebugSwitch.ASSERTIONS in self._device.launch._debug and spec.transposed and not layout.transposed:
             raise DebugAssertion(f"{side} is set as transposed, but its MatmulType does not declare the transpose")
         return Matrix.of(self._device.memory, spec, layout)
 

@@ -11,7 +11,19 @@ from ..emulator.matmul import plan
 from ..emulator.socs import soc_named
 from ..emulator.template import parse_template
 from ..emulator.tiling import Setup, Tiling
-from ..model import AscendError, Case, Expect, KernelKind, OperatorError, Search, Settings, Status, TensorSpec, Word
+from ..model import (
+    AscendError,
+    Case,
+    DebugSwitch,
+    Expect,
+    KernelKind,
+    OperatorError,
+    Search,
+    Settings,
+    Status,
+    TensorSpec,
+    Word,
+)
 from ..runner.prepare import prepare
 from ..runner.refusals import KERNEL_STAGES
 from ..runner.run import CaseRun, execute
@@ -24,13 +36,6 @@ class State(Word):
     CLEAR = "clear"
     CULPRIT = "culprit"
     NOT_APPLICABLE = "not applicable"
-
-
-class DebugSwitch(Word):
-    """What triage may ask of the emulator."""
-
-    ASSERTIONS = "assertions"
-    CUBE_ONLY = "cube_only"
 
 
 @dataclass(frozen=True)

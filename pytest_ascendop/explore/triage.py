@@ -9,7 +9,18 @@ import numpy as np
 
 from ..emulator.tiling import api_violations
 from ..kernels.spec import KernelRun
-from ..model import AscendError, Case, DebugAssertion, KernelKind, OperatorError, Settings, Status, TilingError
+from ..model import (
+    AscendError,
+    Case,
+    DebugAssertion,
+    DebugSwitch,
+    FindingKind,
+    KernelKind,
+    OperatorError,
+    Settings,
+    Status,
+    TilingError,
+)
 from ..runner.assess import assess
 from ..runner.prepare import prepare
 from ..runner.run import CaseRun, execute
@@ -18,7 +29,7 @@ from ..tensors.rounding import widen
 from ..verdict.declare import Matmul
 from ..verdict.rules import Rule
 from .core_trials import one_core
-from .subject import DebugSwitch, State, Step, Subject
+from .subject import State, Step, Subject
 from .variations import with_data, with_float_data
 
 _REPEATS = 3
@@ -57,13 +68,13 @@ def _checked_run(subject: Subject) -> Step:
     if run.error:
         return Step(State.CULPRIT, _first_line(run), f"The kernel does not finish: {_first_line(run)}")
     for finding in run.result.findings:
-        if finding.kind == "nondeterministic":
+        if finding.kind == FindingKind.NONDETERMINISTIC:
             return Step(
                 State.CULPRIT,
                 finding.message,
                 "The output changes between runs: look for a race or uninitialised memory.",
             )
-        if finding.kind == "out_of_bounds":
+        if finding.kind == FindingKind.OUT_OF_BOUNDS:
             return Step(
                 State.CULPRIT, finding.message, f"An access is out of bounds: {finding.message}.", is_symptom=True
             )
@@ -102,7 +113,7 @@ def _cube_alone(subject: Subject) -> Step:
         return Step(State.NOT_APPLICABLE, "the operator has no activation to take away")
     if subject.cannot_vary:
         return Step(State.NOT_APPLICABLE, subject.cannot_vary)
-    seen = [x.message for x in subject.baseline.result.findings if x.kind == "activation"]
+    seen = [x.message for x in subject.baseline.result.findings if x.kind == FindingKind.ACTIVATION]
     linear = replace(case, attrs={**case.attrs, structure.slope: 1.0})
     trials = [("without the Vector stage" if subject.is_emulated else "with slope 1", linear)]
     # A slope that is compiled in ignores the attribute. Positive inputs hide other faults too, so need the finding.

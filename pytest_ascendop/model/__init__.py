@@ -1,10 +1,10 @@
 """The plain data that flows from a case file to a report, and the errors that stop it."""
 
-from .case import DEFAULT_SEED, DEFAULT_SOC, Case, Choice, Expect, ExpectError, Search, TensorSpec
+from .case import DEFAULT_SEED, DEFAULT_SOC, LARGE, Case, Choice, Expect, ExpectError, Search, TensorSpec
 from .code import EMULATOR, Command, Convention, FunctionSpec, KernelKind, KernelSpec, recorded
 from .errors import AscendError, DebugAssertion, OperatorError, TilingError
 from .findings import FindingKind
-from .launch import Launch, Settings
+from .launch import DebugSwitch, Launch, Settings
 from .results import WEAK_NOTE, Finding, Result, Verdict, unstarted
 from .words import FAILING, Json, Overflow, Role, Shape, Stage, Status, Word
 
@@ -13,6 +13,7 @@ __all__ = [
     "DEFAULT_SOC",
     "EMULATOR",
     "FAILING",
+    "LARGE",
     "WEAK_NOTE",
     "AscendError",
     "Case",
@@ -20,6 +21,7 @@ __all__ = [
     "Command",
     "Convention",
     "DebugAssertion",
+    "DebugSwitch",
     "Expect",
     "ExpectError",
     "Finding",

@@ -13,6 +13,8 @@ from .words import Role, Shape, Word
 
 DEFAULT_SOC = "Ascend910B3"
 DEFAULT_SEED = 42
+LARGE = "large"
+"""The mark of a case that runs only on request."""
 
 Choice = str | Mapping[str, object]
 """A rule, template or fault: its name, or its name and parameters. Only the table that holds it can check it.

@@ -7,6 +7,16 @@ from dataclasses import dataclass, field
 
 from .case import DEFAULT_SEED, DEFAULT_SOC, Choice, TensorSpec
 from .results import Finding
+from .words import Word
+
+
+class DebugSwitch(Word):
+    """What triage may ask of the emulator."""
+
+    ASSERTIONS = "assertions"
+    """Make the checks of the vendor's debug build."""
+    CUBE_ONLY = "cube_only"
+    """Leave out the Vector stage."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +34,7 @@ class Settings:
     diagnose: bool = True
     fails_weak: bool = False
     """Whether a weak pass fails a case that is expected to pass."""
-    debug: frozenset[str] = frozenset()
-    """For triage on the emulator: "assertions" turns the debug checks on, "cube_only" the Vector off."""
+    debug: frozenset[DebugSwitch] = frozenset()
 
 
 @dataclass
@@ -49,5 +58,5 @@ class Launch:
     fault: Choice | None = None
     seed: int = DEFAULT_SEED
     device: int | None = None
-    _debug: frozenset[str] = frozenset()
+    _debug: frozenset[DebugSwitch] = frozenset()
     _log: EmulatorLog = field(default_factory=EmulatorLog)

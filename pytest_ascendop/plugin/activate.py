@@ -8,6 +8,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from ..kernels.isolated import close_helper
+from ..model import LARGE
 from . import runs_cases, writes_report
 from .collection import Collection
 from .options import Options, read_options
@@ -18,7 +19,7 @@ from .stale import is_inquiry
 from .workers import Workers
 
 _MARKERS = {
-    "large": "a case that runs only with --ascend-large, or with -m naming this mark",
+    LARGE: "a case that runs only with --ascend-large, or with -m naming this mark",
     "emulator_only": "a bundled case that --ascend-bundled leaves out for a real kernel",
 }
 

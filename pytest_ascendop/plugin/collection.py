@@ -14,7 +14,7 @@ from ..cases.discover import case_files, is_case_file
 from ..cases.load import load_cases, refuse_duplicates
 from ..functions.locating import BUNDLED, file_digest
 from ..kernels.building import build_key
-from ..model import EMULATOR, Case, Expect, Json, unstarted
+from ..model import EMULATOR, LARGE, Case, Expect, Json, unstarted
 from ..reports.environment import environment
 from ..runner.overrides import overridden
 from ..text.strict_json import plain
@@ -133,9 +133,9 @@ class Collection:
         )
         if self._options.only:
             self._drop(items, [item for item in items if _result_id(item) != self._options.only])
-        elif not self._options.large and "large" not in self._config.getoption("markexpr"):
+        elif not self._options.large and LARGE not in self._config.getoption("markexpr"):
             chosen = {arg.partition("::")[2] for arg in self._config.args}
-            self._deselect(items, lambda x: "large" in x.case.marks and not chosen & {x.name, x.case.name})
+            self._deselect(items, lambda x: LARGE in x.case.marks and not chosen & {x.name, x.case.name})
         yield
         if self._options.shard:
             self._take_shard(items, *self._options.shard)

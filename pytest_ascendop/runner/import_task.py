@@ -15,7 +15,7 @@ from ..cases.load import cases_of
 from ..cases.write import document_of
 from ..functions.calling import accepted_names, defaults_of
 from ..functions.loading import Function, load_function
-from ..model import AscendError, Case, Json, Stage
+from ..model import LARGE, AscendError, Case, Json, Stage
 from ..text.wording import relative
 from .budget import available_memory, memory_needed
 from .output_shapes import sample_outputs
@@ -94,7 +94,7 @@ def _entry(
     returned = sample_outputs(golden, _loaded({**entry, "outputs": _STAND_IN}, defaults, target))
     entry["outputs"] = _outputs(returned, task)
     if memory_needed(_loaded(entry, defaults, target)) > available_memory():
-        entry["marks"] = ["large"]
+        entry["marks"] = [LARGE]
     return entry, dropped
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from ...functions.calling import with_lists
-from ...model import AscendError, Json, Role, Shape, TensorSpec
+from ...model import LARGE, AscendError, Json, Role, Shape, TensorSpec
 from ...tensors.dtypes import dtype_named
 from ...tensors.layouts import FRACTAL, stored_shape
 from ...text.wording import brief, shape_text
@@ -204,7 +204,7 @@ def to_entry(case: Foreign, op: str) -> Json:
         entry["outputs"][name] = _in_place(name, entry["inputs"][name], entry["outputs"][name])
     entry |= {side: with_lists(entry[side]) for side in ("inputs", "outputs")}
     if sum(math.prod(spec.shape) for spec, _, _ in tensors) > _LARGE_ELEMENTS:
-        entry["marks"] = ["large"]
+        entry["marks"] = [LARGE]
     if attrs:
         entry["attrs"] = attrs
     return entry | case.settings
