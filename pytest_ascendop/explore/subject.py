@@ -72,8 +72,7 @@ class Subject:
             raise AscendError(self.baseline.result.message)
 
     def rerun(self, case: Case, *switches: DebugSwitch) -> CaseRun:
-        debug = frozenset(switch.value for switch in switches)
-        return execute(case, replace(self.settings, diagnose=False, debug=debug))
+        return execute(case, replace(self.settings, diagnose=False, debug=frozenset(switches)))
 
     def passes(self, case: Case, *switches: DebugSwitch) -> bool:
         return self.rerun(case, *switches).result.status is Status.PASSED
