@@ -12,6 +12,8 @@ from ..model import Case
 from ..text.wording import printable
 
 BUNDLED_PREFIX = "bundled"
+LONGEST_ERROR = 2000
+"""How many characters of an error of pytest's own go into a report."""
 RUN = pytest.StashKey[Callable[["CaseItem"], None]]()
 TEST_ID = pytest.StashKey[str]()
 

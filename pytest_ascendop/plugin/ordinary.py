@@ -11,13 +11,12 @@ from ..checking.observed import Observer, observing
 from ..model import Status
 from ..text.strict_json import plain
 from .calls import Calls
-from .items import CaseItem, test_id, test_name
+from .items import LONGEST_ERROR, CaseItem, test_id, test_name
 from .options import Options
 from .rerun import rerun_command
 
 _CHECKS = frozenset(("assert_correct", "check_kernel"))
 _CALLS = pytest.StashKey[Calls]()
-_LONGEST_ERROR = 2000
 
 
 def _names_a_check(item: pytest.Item) -> bool:
@@ -32,8 +31,8 @@ def _names_a_check(item: pytest.Item) -> bool:
 def _error_text(report: pytest.TestReport) -> str:
     """The exception comes first, since a diff shows one line."""
     crash = getattr(report.longrepr, "reprcrash", None)
-    text = report.longreprtext[-_LONGEST_ERROR:]
-    return f"{crash.message[:_LONGEST_ERROR]}\n{text}" if crash else text
+    text = report.longreprtext[-LONGEST_ERROR:]
+    return f"{crash.message[:LONGEST_ERROR]}\n{text}" if crash else text
 
 
 class Ordinary:

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from ..model import AscendError, Json, Result, Stage, Status
+from ..model import FAILING, AscendError, Json, KernelKind, Result, Stage, Status
 from ..reports.archive import archive_run
 from ..reports.diff import diff_reports, has_regression, is_incomplete, regressions
 from ..reports.diff_views import diff_text
@@ -26,12 +26,24 @@ from .native_exit import guard_exit
 from .options import Options
 from .running import FAILURES
 from .stale import STARTED
-from .summary import summary_lines
+from .summary import Line, summary_lines
 from .watchdog import Watchdog
 
 _STDERR = 2
 _WORKER_DIED = "the xdist worker died while it ran this case; --ascend-isolate keeps what the kernel printed"
 _EXITED = "native code called exit(), which ended the run; with --ascend-isolate that costs one case"
+_DIGESTED_BY_RUN = (KernelKind.COMMAND, KernelKind.FILES)
+"""Their digests are of a build or of outputs, which differ from case to case."""
+
+
+def _exit_status(report: Json, *, has_failed: bool) -> pytest.ExitCode:
+    """Of a run that pytest itself takes for a success."""
+    summary = report["summary"]
+    if has_failed or any(summary[status] for status in FAILING):
+        return pytest.ExitCode.TESTS_FAILED
+    if summary["total"] == summary[Status.SKIPPED] + summary[Status.NOT_RUN]:
+        return pytest.ExitCode.NO_TESTS_COLLECTED
+    return pytest.ExitCode.OK if report["run"]["complete"] else pytest.ExitCode.INTERRUPTED
 
 
 class Recording:
@@ -43,7 +55,7 @@ class Recording:
         self._plan: Json = {}
         self._planned: dict[str, Json] = {}
         self._problems: list[str] = []
-        self._lines: list[tuple[str, bool]] = []
+        self._lines: list[Line] = []
         self._was_interrupted = False
         self._running: str | None = None
         self._unfinished: set[str] = set()
@@ -179,7 +191,9 @@ class Recording:
             for op in self._options.kernels.keys() - set(self._plan["ops"]):
                 self._problems.append(f"--ascend-kernel: no case is for {op!r}; {suggestion(op, self._plan['ops'])}")
         digests: dict[str, Any] = {}
-        for kernel in (x["kernel"] for x in results if x["kernel"] and x["kernel"]["kind"] not in ("command", "files")):
+        for kernel in filter(None, (result["kernel"] for result in results)):
+            if kernel["kind"] in _DIGESTED_BY_RUN:
+                continue
             if digests.setdefault(kernel["identity"], kernel["digest"]) != kernel["digest"]:
                 self._problems.append(
                     f"the kernel {kernel['identity']} differed between workers, or changed during the run"
@@ -189,17 +203,16 @@ class Recording:
         """A failure's folder may be its only evidence, so it goes only once the case itself has passed."""
         folder = self._options.report / FAILURES
         if folder.is_dir() and not any(path.is_relative_to(self._options.report) for path in self._collection.named):
-            for name in {path.name for path in folder.iterdir()} & {
-                slug(x["id"]) for x in results if x["status"] == Status.PASSED
-            }:
+            passed = {slug(result["id"]) for result in results if result["status"] == Status.PASSED}
+            for name in passed.intersection(path.name for path in folder.iterdir()):
                 shutil.rmtree(folder / name, ignore_errors=True)
 
     def _save(self, recorder: Recorder, report: Json) -> None:
         try:
             recorder.finish(report)
-            self._lines.append((f"report: {self._shown(recorder.folder)}/report.json, .csv and .html", False))
+            self._lines.append(Line(f"report: {self._shown(recorder.folder)}/report.json, .csv and .html"))
             if self._options.archive and archive_run(self._options.archive, report):
-                self._lines.append((f"archived under {self._shown(self._options.archive)}", False))
+                self._lines.append(Line(f"archived under {self._shown(self._options.archive)}"))
         except OSError as error:
             place = self._shown(Path(error.filename or recorder.folder))
             problem = f"the report could not be written to {place}: {error.strerror}"
@@ -222,7 +235,7 @@ class Recording:
             "incomplete": is_incomplete(changes),
             "regressions": regressions(changes),
         }
-        self._lines.append((f"against the baseline:\n{diff_text(changes)}", has_regression(changes)))
+        self._lines.append(Line(f"against the baseline:\n{diff_text(changes)}", is_bad=has_regression(changes)))
         return has_regression(changes)
 
     # Before xdist, which waits for a stuck worker for longer than whoever sent SIGTERM may.
@@ -250,17 +263,9 @@ class Recording:
         self._prune_failures(results)
         has_regressed = self._compare(report)
         self._save(self._recorder, report)
-        has_failed = has_regressed or bool(self._problems or summary[Status.FAILED] or summary[Status.ERROR])
-        self._lines += [(problem, True) for problem in dict.fromkeys(self._problems)]
-        if session.exitstatus == pytest.ExitCode.OK and has_failed:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        elif (
-            session.exitstatus == pytest.ExitCode.OK
-            and summary["total"] == summary[Status.SKIPPED] + summary[Status.NOT_RUN]
-        ):
-            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
-        elif session.exitstatus == pytest.ExitCode.OK and not report["run"]["complete"]:
-            session.exitstatus = pytest.ExitCode.INTERRUPTED
+        self._lines += [Line(problem, is_bad=True) for problem in dict.fromkeys(self._problems)]
+        if session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = _exit_status(report, has_failed=has_regressed or bool(self._problems))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("ascend")

@@ -18,7 +18,7 @@ from ..runner.run import CaseRun
 from ..text.strict_json import plain
 from ..text.wording import relative, slug
 from .collection import Collection
-from .items import RUN, CaseFailed, CaseItem
+from .items import LONGEST_ERROR, RUN, CaseFailed, CaseItem
 from .options import Options
 from .rerun import rerun_command
 
@@ -69,7 +69,7 @@ class Running:
         except (OSError, AscendError, MemoryError) as error:
             return [f"  the failing case could not be saved: {error}"]
 
-    def _outcome(self, item: CaseItem) -> tuple[Result, list[str]]:
+    def _result_and_paths(self, item: CaseItem) -> tuple[Result, list[str]]:
         """Apart from `_run`, so that no traceback keeps the case's tensors alive."""
         case_run = run_case(item.case, self._options.settings)
         result = case_run.result
@@ -82,7 +82,7 @@ class Running:
         return result, self._keep(case_run)
 
     def _run(self, item: CaseItem) -> None:
-        result, paths = self._outcome(item)
+        result, paths = self._result_and_paths(item)
         item.stash[_RESULT] = result
         if result.status is Status.SKIPPED:
             raise pytest.skip.Exception(result.message, _use_item_location=True)
@@ -109,7 +109,9 @@ class Running:
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
             result = unstarted(item.case, Status.SKIPPED, reason)
         elif report.failed:
-            result = replace(unstarted(item.case, Status.ERROR, report.longreprtext[-2000:]), stage=Stage.PYTEST)
+            result = replace(
+                unstarted(item.case, Status.ERROR, report.longreprtext[-LONGEST_ERROR:]), stage=Stage.PYTEST
+            )
         if result is not None:
             if result.status is not Status.PASSED:
                 result = replace(result, rerun=rerun_command(item))

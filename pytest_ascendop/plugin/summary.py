@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from ..model import Json, Status
-from ..reports.document import STATUSES, greatest, summarise
+from ..model import FAILING, Json, KernelKind, Status
+from ..reports.document import STATUSES, expects_pass, greatest, summarise
 from ..text.wording import counted, printable
 
 _NOTES_SHOWN = 5
+
+
+class Line(NamedTuple):
+    text: str
+    is_bad: bool = False
 
 
 def _status_count(status: str, results: list[Json]) -> str:
@@ -18,46 +24,61 @@ def _status_count(status: str, results: list[Json]) -> str:
     return f"{text} ({weak} weak)" if weak else text
 
 
-def _operator_line(op: str, results: list[Json]) -> tuple[str, bool]:
-    counts = summarise(result["status"] for result in results)
-    parts = [", ".join(_status_count(status, results) for status in STATUSES if counts[status])]
-    right = (x for x in results if x["status"] == Status.PASSED and x["expect"] == "pass")
-    if (used := greatest(right, "limit_used")) is not None:
-        parts.append(f"passes used up to {used:.0%} of their limit")
+def _is_plain_pass(result: Json) -> bool:
+    return result["status"] == Status.PASSED and expects_pass(result)
+
+
+def _and_more(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
+
+
+def _what_ran(results: list[Json]) -> Iterator[str]:
     kernels = [result["kernel"] for result in results if result["kernel"]]
-    real = dict.fromkeys(f"{x['kind']} {x['identity']}" for x in kernels if x["kind"] != "emulator")
-    emulated = sum(x["kind"] == "emulator" for x in kernels)
+    real = [f"{x['kind']} {x['identity']}" for x in kernels if x["kind"] != KernelKind.EMULATOR]
     if real:
-        parts.append(f"kernel: {next(iter(real))}" + (f" and {len(real) - 1} more" if len(real) > 1 else ""))
-    if emulated:
-        parts.append(f"{f'{emulated} ran' if real else 'ran'} on the EMULATOR, not on a real kernel")
+        yield f"kernel: {_and_more(list(dict.fromkeys(real)))}"
+    if emulated := len(kernels) - len(real):
+        ran = f"{emulated} ran" if real else "ran"
+        yield f"{ran} on the EMULATOR, not on a real kernel"
     if interpreted := sum("interpreter" in x for x in kernels):
         ran = "ran" if interpreted == len(kernels) else f"{interpreted} ran"
-        parts.append(f"{ran} on Triton's INTERPRETER, not on an NPU")
-    return printable(f"{op or 'unreadable files'}: {'; '.join(parts)}"), bool(
-        counts[Status.FAILED] or counts[Status.ERROR]
-    )
+        yield f"{ran} on Triton's INTERPRETER, not on an NPU"
 
 
-def summary_lines(report: Json) -> Iterator[tuple[str, bool]]:
-    """Each line, and whether it is bad news."""
-    by_op: dict[str, list[Json]] = {}
-    for result in report["results"]:
-        by_op.setdefault(result["op"], []).append(result)
-    yield from (_operator_line(op, results) for op, results in by_op.items())
+def _operator_line(op: str, results: list[Json]) -> Line:
+    counts = summarise(result["status"] for result in results)
+    parts = [", ".join(_status_count(status, results) for status in STATUSES if counts[status])]
+    if (used := greatest(filter(_is_plain_pass, results), "limit_used")) is not None:
+        parts.append(f"passes used up to {used:.0%} of their limit")
+    parts += _what_ran(results)
+    text = f"{op or 'unreadable files'}: {'; '.join(parts)}"
+    return Line(printable(text), is_bad=any(counts[status] for status in FAILING))
+
+
+def _note_lines(results: list[Json]) -> Iterator[Line]:
     noted: dict[str, list[str]] = {}
-    for result in (x for x in report["results"] if x["status"] == Status.PASSED and x["expect"] == "pass"):
+    for result in filter(_is_plain_pass, results):
         for note in result["notes"]:
             noted.setdefault(note, []).append(result["id"])
     # A pass that float_limit disputes matters most.
-    ordered = sorted(noted.items(), key=lambda item: "disagree" not in item[0])
-    for note, ids in ordered[:_NOTES_SHOWN]:
-        yield printable(f"note on {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}: {note}"), False
+    ordered = sorted(noted, key=lambda note: "disagree" not in note)
+    for note in ordered[:_NOTES_SHOWN]:
+        yield Line(printable(f"note on {_and_more(noted[note])}: {note}"))
     if len(ordered) > _NOTES_SHOWN:
-        yield f"… and {counted(len(ordered) - _NOTES_SHOWN, 'more note')} in the report", False
+        yield Line(f"… and {counted(len(ordered) - _NOTES_SHOWN, 'more note')} in the report")
+
+
+def summary_lines(report: Json) -> Iterator[Line]:
+    by_op: dict[str, list[Json]] = {}
+    for result in report["results"]:
+        by_op.setdefault(result["op"], []).append(result)
+    for op, results in by_op.items():
+        yield _operator_line(op, results)
+    yield from _note_lines(report["results"])
     summary = report["summary"]
     if not report["run"]["complete"]:
-        rest = f": {counted(summary['not_run'], 'case')} not run" if summary[Status.NOT_RUN] else ""
-        yield f"the run is incomplete{rest}", True
+        not_run = summary[Status.NOT_RUN]
+        rest = f": {counted(not_run, 'case')} not run" if not_run else ""
+        yield Line(f"the run is incomplete{rest}", is_bad=True)
     elif summary["total"] == summary[Status.SKIPPED]:
-        yield "no case ran, so nothing was verified", True
+        yield Line("no case ran, so nothing was verified", is_bad=True)

@@ -24,6 +24,7 @@ COLUMNS = (
     *("worst_index", "findings", "message", "note", "duration", "weak"),
 )
 _EXCEL_CELL = 32_000
+"""Just under the 32,767 characters that a cell holds."""
 
 
 def _cell(value: Any) -> Any:

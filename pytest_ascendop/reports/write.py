@@ -22,6 +22,7 @@ JOURNAL = "report.journal"
 _FILES = (REPORT, "report.csv", "report.html", JOURNAL)
 _REFRESH_SHARE = 0.02
 _REFRESH_GRACE = 0.05
+"""Rewriting report.json may take these seconds, and that share of the run's time."""
 
 
 def write_report(folder: Path, report: Json, *, html: bool = True) -> None:

@@ -166,6 +166,5 @@ def assess_output(judge: Judge, name: str, run: KernelRun, tiling: Mapping[str, 
     if problem is None:
         return _assess_values(judge, output, tiling)
     complaint = f"{name} {problem}"
-    return replace(
-        output, complaint=complaint, findings=[Finding(name, FindingKind.UNEXPLAINED.value, None, complaint)]
-    )
+    finding = Finding(name, FindingKind.UNEXPLAINED.value, None, complaint)
+    return replace(output, complaint=complaint, findings=[finding])
