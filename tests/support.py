@@ -13,6 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import settings
+from launcher import TIMEOUT_SECONDS, Launcher
 
 from pytest_ascendop.cli import main
 
@@ -21,6 +22,23 @@ FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = ROOT.parent / "shared"
 BF16 = np.dtype(ml_dtypes.bfloat16)
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
+ENV = {key: x for key, x in os.environ.items() if not key.startswith("PYTEST_") and key != "CI"} | {"COLUMNS": "120"}
+
+_SLOW_IMPORTS = [
+    "pytest",
+    "execnet",
+    "ml_dtypes",
+    "numpy.ma",
+    "numpy.random",
+    "pytest_ascendop.cases.load",
+    "pytest_ascendop.diagnosis.explain",
+    "pytest_ascendop.emulator.operator",
+    "pytest_ascendop.reports.write",
+    "pytest_ascendop.verdict.judge",
+]
+_WITHOUT_TORCH = Launcher(_SLOW_IMPORTS, ENV)
+# Torch imports sympy when it first decomposes an operator.
+_WITH_TORCH = Launcher([*_SLOW_IMPORTS, "torch", "sympy"], ENV)
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
@@ -127,10 +145,11 @@ class Finished:
 
 
 class Project:
-    def __init__(self, root, capsys):
-        self.root, self._capsys = root, capsys
-        self.env = {key: x for key, x in os.environ.items() if not key.startswith("PYTEST_") and key != "CI"}
-        self.env |= {"COLUMNS": "120"}
+    def __init__(self, root, capsys=None):
+        self.root = root
+        self.env = dict(ENV)
+        self._capsys = capsys
+        self._launcher = _WITHOUT_TORCH
         self.write("pytest.ini", "[pytest]\n")
 
     def write(self, name, content):
@@ -145,9 +164,21 @@ class Project:
         self.write("refs/double.py", "def double(x):\n    return 2 * x\n")
         self.write("cases/double.json", doubling_file(*cases, **defaults))
 
-    def command(self, *words, cwd=None, **options):
-        options = {"env": self.env, "timeout": 240, "encoding": "utf-8", "errors": "replace", **options}
-        done = subprocess.run(words, cwd=cwd or self.root, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+    def preload_torch(self):
+        """Later runs start with torch imported. That changes how a reference is tried, so it is not the default."""
+        pytest.importorskip("torch")
+        self._launcher = _WITH_TORCH
+
+    def command(self, *words, cwd=None, fresh=False, **options):
+        """Python is forked from a launcher, unless it must be `fresh` or has options for `subprocess.run`.
+
+        Ask for a fresh one to test start-up, imports, exits or signals, or that two runs agree.
+        """
+        cwd = cwd or self.root
+        if words[0] == sys.executable and not fresh and not options:
+            return Finished(*self._launcher.run(words[1:], cwd, self.env))
+        options = {"env": self.env, "timeout": TIMEOUT_SECONDS, "encoding": "utf-8", "errors": "replace", **options}
+        done = subprocess.run(words, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
         return Finished(done.returncode, done.stdout)
 
     def pytest(self, *arguments, report=None, **options):

@@ -8,6 +8,8 @@ block that mentions it is not run.
 import json
 import os
 import re
+import shlex
+import shutil
 import sys
 from importlib.util import find_spec
 
@@ -22,11 +24,21 @@ from pytest_ascendop.verdict.rules import RULES
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+COMMENT = re.compile(r"\s#.*")
+SHELL_SYNTAX = re.compile(r"[<>|&;$`*?~(){}\[\]]")
+
+
+def run_line(project, command):
+    """Our own programs are forked from the launcher, where the line needs no shell."""
+    words = shlex.split(command.replace("\\\n", ""), comments=True)
+    if words[0] not in ("pytest", "ascendop") or SHELL_SYNTAX.search(COMMENT.sub("", command)):
+        return project.command("bash", "-c", command)
+    return project.command(sys.executable, shutil.which(words[0], path=project.env["PATH"]), *words[1:])
 
 
 def follow_console(project, block):
     for command, printed in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
-        finished = project.command("bash", "-c", command)
+        finished = run_line(project, command)
         assert finished.code == int("".join(re.findall(r"# exits (\d)", command)) or 0), f"{command}\n{finished.text}"
         for line in printed.splitlines():
             assert line.strip(" …") in finished.text, f"{command}\n{finished.text}"
@@ -36,6 +48,9 @@ def follow_console(project, block):
 def test_the_examples_work_and_the_links_lead_somewhere(project, page):
     text = page.read_text(encoding="utf-8")
     project.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + project.env["PATH"]
+    # The README's reader starts from nothing, so there the plugin must import torch for itself.
+    if page.name != "README.md" and "import torch" in text and find_spec("torch"):
+        project.preload_torch()
     for language, title, body in BLOCK.findall(text):
         if language == "json":
             json.loads(body)

@@ -45,7 +45,7 @@ def cases(project, *kernels, **more):
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the guard needs glibc")
 def test_a_kernel_that_calls_exit_fails_the_run(project):
     cases(project, "wrong", "exits", "good")
-    run = project.pytest()
+    run = project.pytest(fresh=True)
     assert run.code == 1, run.text
     assert "called exit()" in run.text, run.text
     assert run.statuses == {"c0": "failed", "c1": "error", "c2": "not_run"}
@@ -55,7 +55,7 @@ def test_a_kernel_that_calls_exit_fails_the_run(project):
 
 def test_a_kernels_own_children_may_exit_and_be_terminated(project):
     cases(project, "forks")
-    run = project.pytest()
+    run = project.pytest(fresh=True)
     assert run.code == 0, run.text
     assert run.statuses == {"c0": "passed"}, run.text
 
@@ -117,7 +117,7 @@ def test_xfail_does_not_excuse_a_wrong_kernel(project):
 def test_pytest_exit_cannot_make_a_run_green(project, first, code):
     cases(project, first, "good")
     project.write("conftest.py", "import pytest\ndef pytest_runtest_logfinish(): pytest.exit('enough', returncode=0)\n")
-    assert project.pytest().code == code
+    assert project.pytest(fresh=True).code == code
 
 
 def test_a_crash_under_loadfile_is_as_the_docs_say(project):

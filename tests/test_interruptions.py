@@ -65,7 +65,7 @@ def test_the_journal_has_what_a_killed_run_had_not_yet_written(project):
     project.doubling(
         {"name": "a", "kernel": "k.py:good", "dims": {"N": list(range(1, 601))}}, {"name": "z", "kernel": "k.py:dies"}
     )
-    assert project.pytest().code == -signal.SIGKILL
+    assert project.pytest(fresh=True).code == -signal.SIGKILL
     with open("reports/latest/report.journal", "a") as journal:
         journal.write('{"id": "double/z", "sta')
     assert project.ascendop("merge", "reports/latest", "-o", "recovered").code == 1

@@ -250,7 +250,8 @@ def test_torch_kernels_get_logical_tensors_on_their_device(project):
     assert absent.statuses == {"cpu": "passed", "npu": "error"}
     assert absent.results["npu"]["stage"] == "device"
     project.write("fake/torch_npu.py", (ROOT / "tests/doubles/torch_npu.py").read_text())
-    mocked = project.pytest("-k", "npu", "-s", "--ascend-devices=5", env={**project.env, "PYTHONPATH": "fake"})
+    project.preload_torch()
+    mocked = project.pytest("-k", "npu", "-s", "--ascend-devices=5", "-o", "pythonpath=fake")
     assert mocked.code == 0, mocked.text
     assert "'to', 29] synchronised" in mocked.text, mocked.text
     assert "[5, " in mocked.text, mocked.text
@@ -259,7 +260,7 @@ def test_torch_kernels_get_logical_tensors_on_their_device(project):
 @pytest.mark.parametrize(("example", "count"), [("c_command", 3), ("torch_operator", 6)])
 def test_the_examples(project, example, count):
     if example == "torch_operator":
-        pytest.importorskip("torch")
+        project.preload_torch()
     elif not shutil.which("cc"):
         pytest.skip("there is no C compiler")
     run = project.pytest(f"examples/{example}", report="out", cwd=ROOT)

@@ -11,6 +11,7 @@ pytest.importorskip("torch")
 
 @pytest.fixture
 def example(project):
+    project.preload_torch()
     shutil.copytree(ROOT / "examples/llm_operators", project.root, dirs_exist_ok=True)
     return project
 

@@ -26,7 +26,7 @@ def case(name, function, dtype="float32", soc=None, **x):
 
 @pytest.mark.parametrize("options", [[], ["--ascend-isolate"]])
 def test_formats_chip_and_hf32_come_from_torch_npu(project, options):
-    pytest.importorskip("torch")
+    project.preload_torch()
     project.write("k.py", KERNELS)
     project.write("fake/torch_npu.py", (ROOT / "tests/doubles/torch_npu.py").read_text())
     huge = {"dtype": "float16", "data": {"fill": 60000}}
@@ -39,8 +39,8 @@ def test_formats_chip_and_hf32_come_from_torch_npu(project, options):
         case("named", "plain", soc="Ascend910B3", **huge),
         case("switched", "switching"),
     )
-    path = ":".join(filter(None, ["fake", project.env.get("PYTHONPATH")]))
-    run = project.pytest(*options, env={**project.env, "PYTHONPATH": path, "DOUBLE_CHIP": "Ascend310P3"})
+    project.env["DOUBLE_CHIP"] = "Ascend310P3"
+    run = project.pytest(*options, "-o", "pythonpath=fake")
     results = run.results
     others = {name: status for name, status in run.statuses.items() if status != "passed"}
     assert others == {"declined": "error", "overflows": "failed"}, run.text

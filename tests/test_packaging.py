@@ -1,12 +1,18 @@
+import ast
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from support import ROOT
+from support import ENV, ROOT
 
 pytestmark = pytest.mark.packaging
+
+# A checkout on PYTHONPATH would be found before the installed copy.
+OUTSIDE = {key: x for key, x in ENV.items() if key != "PYTHONPATH"}
+REQUIREMENTS = "import importlib.metadata as m; print(*m.requires('pytest-ascendop'), sep='\\n')"
 
 
 @pytest.fixture
@@ -23,6 +29,18 @@ def checkout(tmp_path):
     return folder
 
 
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """An empty environment. The first install fills it with the declared dependencies, and the second keeps them."""
+    folder = tmp_path_factory.mktemp("env")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    return folder / "bin/python"
+
+
+def pip(python, *words):
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "-q", *words], env=OUTSIDE, check=True)
+
+
 def built_wheel(checkout):
     subprocess.run([sys.executable, "-m", "build", checkout], check=True, capture_output=True)
     (wheel,) = checkout.glob("dist/*.whl")
@@ -32,12 +50,20 @@ def built_wheel(checkout):
     return str(wheel)
 
 
+def declared_dependencies():
+    listed = re.search(r"^dependencies = (\[.*?^\])", (ROOT / "pyproject.toml").read_text("utf-8"), re.M | re.S)
+    return set(ast.literal_eval(listed[1]))
+
+
 @pytest.mark.parametrize("source", [built_wheel, lambda checkout: f"git+{checkout.as_uri()}"], ids=["wheel", "git"])
-def test_an_installed_copy_works_outside_the_checkout(project, checkout, tmp_path, source):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
-    python, install = tmp_path / "env/bin/python", ["install", "-q", "--no-compile", source(checkout)]
-    subprocess.run([sys.executable, "-m", "pip", "--python", python, *install], check=True)
+def test_an_installed_copy_works_outside_the_checkout(project, checkout, python, source):
+    project.env = OUTSIDE
+    if python.with_name("ascendop").exists():
+        pip(python, "uninstall", "--yes", "pytest-ascendop")
+    pip(python, "install", "--no-compile", source(checkout))
     shutil.rmtree(checkout)
+    requirements = project.command(python, "-c", REQUIREMENTS).text.splitlines()
+    assert {x for x in requirements if "extra ==" not in x} == declared_dependencies()
     leaks = "import importlib.util as u; print([x for x in ('ops', 'refs', 'cases') if u.find_spec(x)])"
     assert project.command(python, "-c", leaks).text.strip() == "[]"
     assert project.command(python.with_name("ascendop"), "init").code == 0

@@ -12,7 +12,7 @@ from pytest_ascendop import verify
 
 
 def test_the_bundled_cases_pass_and_serial_equals_parallel(project):
-    serial = project.pytest(report="serial", cwd=ROOT)
+    serial = project.pytest(report="serial", cwd=ROOT, fresh=True)
     parallel = project.pytest("-n", "2", f"--junitxml={project.root / 'j.xml'}", report="parallel", cwd=ROOT)
     assert serial.code == 0, serial.text
     assert parallel.code == 0, serial.text
@@ -277,7 +277,7 @@ def test_without_the_flag_nothing_is_collected_imported_or_written(three):
         """,
     )
     # Hypothesis's own plugin is left out, so that any import is ours.
-    run = three.command(*PYTEST, "-p", "no:hypothesispytest")
+    run = three.command(*PYTEST, "-p", "no:hypothesispytest", fresh=True)
     assert run.code == 0, run.text
     assert "1 passed" in run.text, run.text
     assert not (three.root / "reports").exists(), run.text
@@ -288,11 +288,11 @@ def test_a_plain_case_imports_neither_torch_nor_ml_dtypes(project):
         "k.py", "import sys\ndef f(x):\n    assert not {'torch', 'ml_dtypes'} & set(sys.modules)\n    return 2 * x\n"
     )
     project.doubling({"name": "d", "kernel": "k.py:f"})
-    assert project.pytest("-p", "no:xdist").code == 0
+    assert project.pytest("-p", "no:xdist", fresh=True).code == 0
 
 
 def test_init_writes_a_working_project_and_overwrites_nothing(project):
-    assert project.command(sys.executable, "-m", "pytest_ascendop", "init").code == 0
+    assert project.command(sys.executable, "-m", "pytest_ascendop", "init", fresh=True).code == 0
     project.write("refs/mine.py", "def mine(x):\n    return x * 0\n")
     assert "kept   refs/mine.py" in project.ascendop("init", "mine").text
     assert project.ascendop("init", "add").code == 0

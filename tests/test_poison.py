@@ -29,6 +29,7 @@ def right(x):
 
 def test_an_element_that_a_torch_kernel_never_writes_is_poison(project):
     torch = pytest.importorskip("torch")
+    project.preload_torch()
     names = [name for name in ALLOCATIONS if name != "custom" or hasattr(torch.overrides, "redispatch_function")]
     project.write("k.py", HEAD + "".join(f"def {name}_(x): return {ALLOCATIONS[name]}\n" for name in names))
     functions = {"right": "right", "compiled": "compiled", **{name: f"{name}_" for name in names}}

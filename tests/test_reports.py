@@ -21,11 +21,11 @@ def wrong(a, b):
 GOOD, ROUGH, WRONG = ({"kernel": f"k.py:{name}"} for name in ("matmul_bias", "blurred", "wrong"))
 
 
-def run(project, report, cases, *arguments):
+def run(project, report, cases, *arguments, **options):
     project.write("k.py", BLURRED)
     entries = ({"name": name, **settings} for name, settings in cases.items())
     project.write("cases/m.json", matmul_file(*entries, dims={"M": 16, "K": 256, "N": 16}))
-    return project.pytest(*arguments, report=report)
+    return project.pytest(*arguments, report=report, **options)
 
 
 def changes(project, *arguments):
@@ -40,7 +40,7 @@ def changes(project, *arguments):
 
 def test_five_times_less_accurate_is_a_regression_and_a_rerun_is_not(project):
     run(project, "old", {"m": GOOD})
-    assert run(project, "same", {"m": GOOD}, "--ascend-baseline=old").code == 0
+    assert run(project, "same", {"m": GOOD}, "--ascend-baseline=old", fresh=True).code == 0
     assert run(project, "rough", {"m": ROUGH}).code == 0
     assert changes(project, "old", "same/report.json") == (0, {})
     assert changes(project, "old", "rough") == (1, {"less_accurate": ["m"], "changed": ["m"]})
@@ -98,7 +98,10 @@ def test_an_unordered_kernel_run_twice_is_no_regression(project):
     document = json.loads((ROOT / "cases/quant_matmul_reduce_sum.json").read_bytes())
     dims = {"B": [3, 8], "M": [1, 2, 40], "K": 16, "N": [1, 2, 40]}
     project.write("cases/q.json", {**document, "cases": [{"name": "q", "kernel": "k.py:f", "dims": dims}]})
-    old, new = (project.pytest(report=order, env={**project.env, "ORDER": order}) for order in "12")
+    project.env["ORDER"] = "1"
+    old = project.pytest(report="1")
+    project.env["ORDER"] = "2"
+    new = project.pytest(report="2", fresh=True)
     assert without_timings(old.report) != without_timings(new.report)
     assert changes(project, "1", "2") == changes(project, "2", "1") == (0, {})
 
@@ -124,7 +127,7 @@ def test_merged_shards_equal_the_single_run(project):
     cases = {"m": {**GOOD, "dims": {"M": [1, 2, 3, 4]}}, "w": WRONG, "s": {"skip": "no"}, "bad": {"seed": -1}}
     whole = run(project, "whole", cases)
     for index, extra in ((1, ["-n", "2"]), (2, ["--ascend-baseline=whole"]), (3, [])):
-        shard = run(project, f"s{index}", cases, f"--ascend-shard={index}/3", *extra)
+        shard = run(project, f"s{index}", cases, f"--ascend-shard={index}/3", *extra, fresh=index == 3)
         assert 2 <= len(shard.results) <= 3
         assert "No longer run" not in shard.text
     assert project.ascendop("merge", "s3", "s1", "s2", "-o", "merged").code == 1

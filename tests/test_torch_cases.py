@@ -40,7 +40,7 @@ PLAIN = {"torch": "golden.py:plain"}
 
 @pytest.fixture
 def goldens(project):
-    pytest.importorskip("torch")
+    project.preload_torch()
     project.write("golden.py", GOLDEN)
     project.write("k.py", KERNELS)
     return project
@@ -70,7 +70,7 @@ def test_each_way_to_name_a_torch_reference_tells_right_from_wrong(goldens):
         for kernel in ("right", "wrong")
     ]
     goldens.write("cases/d.json", doubling_file(*cases))
-    run = goldens.pytest()
+    run = goldens.pytest(fresh=True)
     assert run.statuses == {x["name"]: "passed" if "right" in x["name"] else "failed" for x in cases}, run.text
 
 
@@ -189,7 +189,7 @@ def test_check_learns_the_shape_without_another_run_of_the_reference(project):
 
 
 def test_init_writes_a_torch_project_whose_cases_catch_a_mistake(project):
-    pytest.importorskip("torch")
+    project.preload_torch()
     assert project.ascendop("init", "--torch").code == 0
     assert project.ascendop("init", "--torch", "mine").code == 0
     kernel = project.root / "ops/mine.py"

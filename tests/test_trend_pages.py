@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import subprocess
 import xml.etree.ElementTree as ET
 
 import pytest
-from support import FIXTURES, PYTEST, doubling_file
+from support import FIXTURES, Project, doubling_file
 
 from pytest_ascendop.cli import main
 from pytest_ascendop.reports.history import ALL_CASES, Point, history
@@ -34,8 +33,8 @@ SVG = "{http://www.w3.org/2000/svg}"
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("trend")
-    (root / "pytest.ini").write_text("[pytest]\n")
-    (root / "k.py").write_text(KERNELS)
+    project = Project(root)
+    project.write("k.py", KERNELS)
     good = {name: {} for name in (*ROUGH, *BROKEN, "steady", "renamed")}
     bad = {**good, **{name: {"kernel": "k.py:rough"} for name in ROUGH}, "skips": {"skip": "not today"}}
     bad |= {"raises": {"kernel": "k.py:raises"}, "nan": {"kernel": "k.py:nan"}, "renamed": {"kernel": "k.py:raises"}}
@@ -44,8 +43,7 @@ def folder(tmp_path_factory):
         listed = ({"name": name, **more} for name, more in cases.items())
         file = doubling_file(*listed, kernel="k.py:right", reference="k.py:right", rule="allclose:rtol=0.01")
         (root / "c.json").write_text(json.dumps(file))
-        options = ["--ascend-cases", "c.json", f"--ascend-report=runs/{number}"]
-        subprocess.run([*PYTEST, *options], cwd=root, capture_output=True, check=False)
+        project.pytest("c.json", report=f"runs/{number}")
         report = root / f"runs/{number}/report.json"
         report.write_text(report.read_text("utf-8").replace("double/renamed", HOSTILE), "utf-8")
     assert main(["diff", f"{root}/runs/1", f"{root}/runs/2", f"--html={root}/diff.html"]) == 1

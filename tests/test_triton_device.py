@@ -35,6 +35,11 @@ def golden(x):
 LOAD_LINE = 9
 
 
+@pytest.fixture(autouse=True)
+def with_torch(project):
+    project.preload_torch()
+
+
 def write_cases(project, *faults):
     project.write("kernels.py", KERNELS)
     defaults = {
