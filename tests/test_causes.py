@@ -66,7 +66,8 @@ def test_a_cause_that_holds_in_some_batches_has_their_box():
 
 def test_a_batch_axis_hides_neither_lost_terms_nor_a_lost_bias():
     inputs = {"a": uniform(0, 3, 8, 40), "b": uniform(1, 3, 40, 24), "bias": uniform(2, 24, dtype=F32)}
-    a, b = inputs["a"].astype(F32), inputs["b"].astype(F32)
+    a = inputs["a"].astype(F32)
+    b = inputs["b"].astype(F32)
     outputs = {"missing_terms": a[..., :32] @ b[:, :32] + inputs["bias"], "bias": a @ b}
     for kind, actual in outputs.items():
         assert [finding.kind for finding in verify("matmul_bias", inputs, actual).findings] == [kind]

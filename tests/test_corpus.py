@@ -22,7 +22,8 @@ def quiet_overflow():
 # Each range covers every pairing of a depth with a kind of data.
 @pytest.mark.parametrize(("family", "seeds"), [(matmul, 110), (quantised, 80), (undeclared, 385)])
 def test_every_correct_output_passes_and_every_detectable_fault_fails(family, seeds):
-    mistakes, faulty = [], 0
+    mistakes = []
+    faulty = 0
     for problem in map(family.problem, range(seeds)):
         op = problem.op if callable(problem.op) else load_function(f"refs/{problem.op}.py:{problem.op}", [ROOT], "")
         # This is what `verify` decides by, without a diagnosis of each failure.
@@ -40,7 +41,8 @@ def test_every_correct_output_passes_and_every_detectable_fault_fails(family, se
 def test_torchs_own_narrow_kernels_pass(dtype, depth):
     inputs = {name: to_torch(x) for name, x in operands(33, depth, 47, dtype)[0].items()}
     assert verify("matmul_bias", inputs, inputs["a"] @ inputs["b"])
-    x, functional = inputs["a"] * 4, optional_torch().nn.functional
+    x = inputs["a"] * 4
+    functional = optional_torch().nn.functional
     assert verify(undeclared.softmax, {"x": x}, x.softmax(-1))
     assert verify(undeclared.gelu, {"x": x}, functional.gelu(x, approximate="tanh"))
     assert verify(undeclared.long_sum, {"x": x}, x.sum(-1))

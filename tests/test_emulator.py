@@ -26,7 +26,8 @@ def test_the_cube_starts_from_the_bias_and_rounds_after_sixteen_products():
     inputs, _ = operands(9, 200, 11, bias=True)
     inputs["bias"] *= 1000
     terms = np.zeros((9, 11, 16 + 200))
-    terms[..., 0], terms[..., 16:] = inputs["bias"], inputs["a"].astype(np.float64)[:, None] * inputs["b"].T
+    terms[..., 0] = inputs["bias"]
+    terms[..., 16:] = inputs["a"].astype(np.float64)[:, None] * inputs["b"].T
     assert (emulate("matmul_bias", inputs) == stepwise(terms, 16, np.float32)).all()
 
 
@@ -94,7 +95,8 @@ def test_saturation_and_cast_modes():
 
 
 def test_an_integer_mmad_is_exact_and_saturates():
-    a, b = np.full((1, 3000), -128, np.int8), np.full((3000, 2), -127, np.int8)
+    a = np.full((1, 3000), -128, np.int8)
+    b = np.full((3000, 2), -127, np.int8)
     assert emulate("matmul_bias", {"a": a, "b": b, "bias": np.int32([1, 2**31 - 9])}).tolist() == [
         [48_768_001, 2**31 - 1]
     ]
@@ -129,7 +131,8 @@ def test_deterministic_batches_add_in_order_in_bfloat16(terms, total):
 
 
 def test_the_six_steps_of_the_quantised_operator():
-    inputs, total = quant_inputs(5, 20, 1100, 37), np.zeros((20, 37), BF16)
+    inputs = quant_inputs(5, 20, 1100, 37)
+    total = np.zeros((20, 37), BF16)
     for x1, x2, scale in zip(inputs["x1"], inputs["x2"], inputs["x1_scale"], strict=True):
         term = (x1.astype(np.int32) @ x2.astype(np.int32)).astype(np.float32) * inputs["x2_scale"].astype(np.float32)
         total = (total.astype(np.float32) + (term * scale[:, None]).astype(BF16).astype(np.float32)).astype(BF16)
@@ -177,7 +180,8 @@ def test_output_offset_spoils_seven_eighths_on_eight_cores_and_nothing_on_one():
 
 def test_no_set_tail_shows_only_in_a_ragged_split():
     tiling = {"singleCoreM": 32, "singleCoreN": 32}
-    even, ragged = operands(64, 20, 64)[0], operands(64, 20, 60)[0]
+    even = operands(64, 20, 64)[0]
+    ragged = operands(64, 20, 60)[0]
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert verify("matmul_bias", even, emulate("matmul_bias", even, tiling=tiling, fault="no_set_tail"))
@@ -197,7 +201,8 @@ def test_wrong_alpha_makes_negatives_a_hundred_times_too_large():
 
 
 def test_clear_overrun_leaves_right_values_and_only_small_outputs_show_it():
-    small, enough = quant_inputs(1, 5, 1, 3), quant_inputs(1, 4, 1, 4)
+    small = quant_inputs(1, 5, 1, 3)
+    enough = quant_inputs(1, 4, 1, 4)
     with pytest.warns(RuntimeWarning, match="core 0 writes .* up to 2 bytes past the end"):
         assert verify(QUANT, small, emulate(QUANT, small, fault="clear_overrun"))
     with warnings.catch_warnings():

@@ -30,7 +30,8 @@ def test_metrics_are_those_of_plain_numpy():
     inputs, exact = operands(200, 30, 300)
     actual = exact.astype(np.float16)
     actual[7, 9] += 1
-    output, wide = verify("matmul_bias", inputs, actual).outputs[0], actual.astype(np.float64)
+    output = verify("matmul_bias", inputs, actual).outputs[0]
+    wide = actual.astype(np.float64)
     error = np.abs(wide - exact)
     assert {
         key: output[key] for key in ("max_abs_error", "mean_abs_error", "mean_rel_error", "rmse", "cosine")
@@ -155,7 +156,8 @@ def on_hf32():
 )
 def test_a_failure_names_the_setting_that_explains_it(kernel, setting):
     op, inputs, actual = kernel()
-    verdict, rule = verify(op, inputs, actual), f"float_limit:{setting}"
+    verdict = verify(op, inputs, actual)
+    rule = f"float_limit:{setting}"
     assert not verdict.passed
     assert rule in verdict.message
     assert verify(op, inputs, actual, rule=rule)
@@ -195,7 +197,8 @@ def in_place(x, w):
     ],
 )
 def test_a_sequential_sum_passes_however_the_reference_is_written(function, is_followed):
-    x, w = uniform(0, 16, 16384, dtype=np.float32, low=0.5), uniform(1, 16384, dtype=np.float32, low=0.5)
+    x = uniform(0, 16, 16384, dtype=np.float32, low=0.5)
+    w = uniform(1, 16384, dtype=np.float32, low=0.5)
     verdict = verify(function, {"x": x, "w": w}, ORDERS["sequential"](x * w))
     assert verdict.passed
     assert any("fallback" in note for note in verdict.notes) == (not is_followed)
@@ -237,7 +240,8 @@ def test_a_narrow_accumulator_does_not_excuse_a_sum_that_stalls():
 
 
 def test_a_failure_mentions_a_table_that_the_reference_builds_in_float64():
-    x, angles = uniform(0, 512, dtype=np.float32), np.arange(512) * 0.1
+    x = uniform(0, 512, dtype=np.float32)
+    angles = np.arange(512) * 0.1
     verdict = verify(lambda x: x * np.cos(angles), {"x": x}, x * np.cos(angles.astype(np.float32)))
     assert "derive them from an input" in verdict.message
 

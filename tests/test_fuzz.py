@@ -147,10 +147,8 @@ def test_each_limit_is_refused_under_a_two_gib_cap(project, limit):
     project.write("cases/m.json", make())
     options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30)), "timeout": 60}
     options["env"] = {**project.env, "OPENBLAS_NUM_THREADS": "1"}
-    run, checked = (
-        project.pytest(**options),
-        project.command(sys.executable, "-m", "pytest_ascendop", "validate", **options),
-    )
+    run = project.pytest(**options)
+    checked = project.command(sys.executable, "-m", "pytest_ascendop", "validate", **options)
     assert run.code == 1, run.text
     assert message in run.text, run.text
     assert checked.code == 2, run.text

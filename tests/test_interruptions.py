@@ -44,7 +44,8 @@ def test_an_interrupted_run_keeps_what_finished_and_says_that_it_is_incomplete(p
     five(project, "waits")
     for name in ("report.json", "report.csv", "report.html"):
         project.write(f"reports/latest/{name}", "an older run")
-    folder, marker = project.root / "reports/latest", project.root / "waiting"
+    folder = project.root / "reports/latest"
+    marker = project.root / "waiting"
     with subprocess.Popen(
         [*PYTEST, "--ascend-cases", *arguments],
         env=project.env,

@@ -54,7 +54,7 @@ def test_a_missing_epsilon_is_named_by_line_and_the_proposals_catch_it(project, 
     mended = project.ascendop("coverage", "--json")
     on_the_line = [x for x in mended.json["operators"][0]["mutants"] if x["line"] == 4 and "skipped" in x["message"]]
     assert mended.code == 0
-    assert ([x["state"] for x in on_the_line]) == ["caught"]
+    assert [x["state"] for x in on_the_line] == ["caught"]
 
 
 def test_an_edit_that_changes_nothing_is_no_gap(project):

@@ -41,7 +41,8 @@ def test_each_mistake_costs_one_item(project):
         {"name": "good", "kernel": "emulator"},
     ]
     project.write("cases/m.json", matmul_file(*cases))
-    serial, parallel = project.pytest(report="a"), project.pytest("-n", "2", report="b")
+    serial = project.pytest(report="a")
+    parallel = project.pytest("-n", "2", report="b")
     assert serial.code == 1
     assert without_timings(serial.report) == without_timings(parallel.report)
     assert {name: (x["stage"], x["status"]) for name, x in serial.results.items()} == {
@@ -245,7 +246,9 @@ def test_the_message_is_the_same_from_pytest_check_and_verify(project):
     project.write("cases/m.json", matmul_file({"name": "m", "kernel": "k.py:matmul_bias"}))
     message = project.pytest().results["m"]["message"].partition("\n  rerun")[0]
     (folder,) = project.root.glob("reports/latest/failures/*")
-    a, b, y = folder / "input/a.bin", folder / "input/b.bin", folder / "output/y.bin"
+    a = folder / "input/a.bin"
+    b = folder / "input/b.bin"
+    y = folder / "output/y.bin"
     checked = project.ascendop(
         "check", "matmul_bias", f"--input=a={a}:half:8x24", f"--input=b={b}:half:24x8", f"--output={y}:float"
     )

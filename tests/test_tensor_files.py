@@ -31,7 +31,8 @@ def test_bfloat16_survives_numpys_formats(tmp_path):
 
 
 def test_files_saved_by_torch_and_safetensors(tmp_path):
-    torch, safetensors = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
+    torch = pytest.importorskip("torch")
+    safetensors = pytest.importorskip("safetensors.torch")
     saved = torch.from_numpy(VALUES.astype(np.float32)).bfloat16()
     torch.save(saved, tmp_path / "lone.pt")
     torch.save(torch.cat([saved * 0, saved]).T.contiguous().T[5:], tmp_path / "view.pt")

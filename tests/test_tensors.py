@@ -26,7 +26,8 @@ def test_dtype_aliases(alias, name):
 def test_the_dtype_table_agrees_with_ml_dtypes(name):
     import ml_dtypes
 
-    ours, theirs = DTYPES[name], ml_dtypes.finfo(DTYPES[name].numpy)
+    ours = DTYPES[name]
+    theirs = ml_dtypes.finfo(DTYPES[name].numpy)
     assert ours.max == float(theirs.max)
     assert ours.tiny == float(theirs.tiny)
     assert ours.mantissa == theirs.nmant
@@ -34,7 +35,8 @@ def test_the_dtype_table_agrees_with_ml_dtypes(name):
 
 def test_bfloat16_rounds_once_on_either_side_of_every_midpoint():
     values = np.arange(0x7F7F + 1, dtype=np.uint16).view(BF16).astype(np.float64)
-    low, high = values[:-1], values[1:]
+    low = values[:-1]
+    high = values[1:]
     middle = (low + high) / 2
     assert (widen(cast(np.nextafter(middle, 0), BFLOAT16)) == low).all()
     assert (widen(cast(np.nextafter(middle, np.inf), BFLOAT16)) == high).all()

@@ -3,7 +3,9 @@ from dataclasses import dataclass, field
 import ml_dtypes
 import numpy as np
 
-F16, BF16, F32 = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16), np.dtype(np.float32)
+F16 = np.dtype(np.float16)
+BF16 = np.dtype(ml_dtypes.bfloat16)
+F32 = np.dtype(np.float32)
 MANTISSA = {F16: 10, BF16: 7, F32: 23}
 SMALLEST_EXPONENT = {F16: -14, BF16: -126, F32: -126}
 DETECTABLE = 30

@@ -18,7 +18,8 @@ def _correct(a, b, bias, products):
 
 
 def _faulty(rng, a, b, bias, products):
-    (m, k), n = a.shape, b.shape[1]
+    m, k = a.shape
+    n = b.shape[1]
     right = a @ b + bias
     tile = (slice(m // 2, None), slice(n // 2, None))
 
@@ -52,12 +53,18 @@ def _faulty(rng, a, b, bias, products):
 
 def problem(seed):
     rng = np.random.default_rng([1, seed])
-    k, kind = DEPTHS[seed % len(DEPTHS)], list(DATA)[seed % len(DATA)]
-    dtype, (m, n) = pick(rng, (F16, BF16, F32)), rng.integers(1, 10 if k > 1000 else 40, 2)
-    a, b = store(DATA[kind](rng, (m, k)), dtype), store(DATA[kind](rng, (k, n)), dtype)
+    k = DEPTHS[seed % len(DEPTHS)]
+    kind = list(DATA)[seed % len(DATA)]
+    dtype = pick(rng, (F16, BF16, F32))
+    m, n = rng.integers(1, 10 if k > 1000 else 40, 2)
+    a = store(DATA[kind](rng, (m, k)), dtype)
+    b = store(DATA[kind](rng, (k, n)), dtype)
     inputs = {"a": a, "b": b, **({"bias": store(DATA[kind](rng, (n,)), F32)} if rng.random() < 0.6 else {})}
-    a, b, bias = f64(a), f64(b), f64(inputs.get("bias", np.zeros(n)))
-    products, alpha = a[:, None, :] * b.T, pick(rng, (None, None, 0.001, 0.0))
+    a = f64(a)
+    b = f64(b)
+    bias = f64(inputs.get("bias", np.zeros(n)))
+    products = a[:, None, :] * b.T
+    alpha = pick(rng, (None, None, 0.001, 0.0))
     linear = a @ b + bias
     out = pick(rng, (dtype, F32)) if np.abs(linear).max() < 6e4 else F32
 

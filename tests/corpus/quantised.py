@@ -12,17 +12,21 @@ def _in_bfloat16(terms):
 
 def problem(seed):
     rng = np.random.default_rng([2, seed])
-    batches, k = 1 + seed % 8, pick(rng, (1, 5, 64, 300, 1024, 4096, 16384))
-    (m, n), top = rng.integers(1, 12 if k > 1024 else 48, 2), pick(rng, (2, 127))
+    batches = 1 + seed % 8
+    k = pick(rng, (1, 5, 64, 300, 1024, 4096, 16384))
+    m, n = rng.integers(1, 12 if k > 1024 else 48, 2)
+    top = pick(rng, (2, 127))
     x1, x2 = (rng.integers(-top, top + 1, shape).astype(np.int8) for shape in ((batches, m, k), (batches, k, n)))
-    low, decades = pick(rng, (-1, 0.1)), pick(rng, (0, 0, 4))
+    low = pick(rng, (-1, 0.1))
+    decades = pick(rng, (0, 0, 4))
     rows = store(rng.uniform(low, 1, (batches, m)) * 10 ** -rng.uniform(0, decades, (batches, m)), F32)
     columns = store(rng.uniform(low, 1, n) * pick(rng, (1, 1e-6)), BF16)
 
     def terms_of(left=x1, right=x2, row_scale=rows, column_scale=columns, kind=np.float64):
         return (f64(left) @ f64(right)).astype(kind) * column_scale.astype(kind) * row_scale.astype(kind)[..., None]
 
-    terms, exact = terms_of(kind=np.float32), terms_of().sum(axis=0)
+    terms = terms_of(kind=np.float32)
+    exact = terms_of().sum(axis=0)
     correct = {f"order {i}": _in_bfloat16(terms[rng.permutation(batches)]) for i in range(4)}
     correct |= {"forward": _in_bfloat16(terms), "float32 sum": terms.sum(axis=0)}
     correct["an order for each element"] = _in_bfloat16(rng.permuted(terms, axis=0))

@@ -37,11 +37,13 @@ def _narrow(terms):
 
 def _online_total(x):
     """Softmax's denominator, rescaled whenever a block brings a new maximum."""
-    top, total = x[:, 0], np.zeros(len(x), np.float32)
+    top = x[:, 0]
+    total = np.zeros(len(x), np.float32)
     for start in range(0, x.shape[1], 128):
         block = x[:, start : start + 128]
         higher = np.maximum(top, block.max(axis=-1))
-        top, total = higher, total * np.exp(top - higher) + np.exp(block - higher[:, None]).sum(axis=-1)
+        total = total * np.exp(top - higher) + np.exp(block - higher[:, None]).sum(axis=-1)
+        top = higher
     return total
 
 
@@ -86,7 +88,8 @@ def _layer_norm(x, gamma, beta):
 
 def _gelu(x):
     inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * x * x * x)
-    half, grown = np.float32(0.5), np.exp(2 * inner)
+    half = np.float32(0.5)
+    grown = np.exp(2 * inner)
     correct = {"tanh": half * x * (1 + np.tanh(inner)), "sigmoid": x / (1 + np.exp(-2 * inner))}
     correct["tanh one ulp low"] = half * x * (1 + np.nextafter(np.tanh(inner), np.float32(0)))
     faulty = {
@@ -117,8 +120,10 @@ KERNELS = {softmax: _softmax, layer_norm: _layer_norm, gelu: _gelu, gelu_erf: _g
 
 def problem(seed):
     rng = np.random.default_rng([3, seed])
-    op, width = list(KERNELS)[seed % len(KERNELS)], WIDTHS[seed % len(WIDTHS)]
-    kind, dtype = list(DATA)[seed % len(DATA)], pick(rng, (F16, BF16, F32))
+    op = list(KERNELS)[seed % len(KERNELS)]
+    width = WIDTHS[seed % len(WIDTHS)]
+    kind = list(DATA)[seed % len(DATA)]
+    dtype = pick(rng, (F16, BF16, F32))
     shape = (rng.integers(1, 5 if width > 1000 else 24), min(width, 500) if op is gelu_erf else width)
     inputs = {"x": store(DATA[kind](rng, shape) * pick(rng, (1, 1, 10)), dtype)}
     if op is layer_norm:
