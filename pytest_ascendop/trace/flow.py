@@ -14,7 +14,7 @@ NARROW = {dtype.name: dtype for dtype in (FLOAT16, BFLOAT16)}
 _BYTE_TYPES = ("int4", "uint4", "int8", "uint8")
 _STORING = ("cast", "fill", "index_put")
 _TO_WHOLE_NUMBERS = ("round", "floor", "ceil", "trunc")
-_MIXING = (Kind.REDUCTION, Kind.CONTRACTION, Kind.CHOICE, Kind.SCATTER_ADD, Kind.OPAQUE)
+_ELEMENT_BY_ELEMENT = (Kind.MOVE, Kind.POINTWISE)
 
 
 @dataclass(frozen=True)
@@ -223,7 +223,7 @@ class Flow:
     @cached_property
     def lone_jumps(self) -> tuple[Step, ...]:
         """Jumps whose results are never mixed, so that each output element has a few values to choose from."""
-        mixed = self._upstream({step for step in self.trace.steps if step.kind in _MIXING})
+        mixed = self._upstream({step for step in self.trace.steps if step.kind not in _ELEMENT_BY_ELEMENT})
         return tuple(step for step in self.jumps if step not in mixed)
 
     @cached_property

@@ -39,11 +39,17 @@ def _owner(array: Array) -> Array:
     return owner
 
 
-def _can_follow(array: Array, owner: Array) -> bool:
-    """Whether a view of a flat buffer can stand for it."""
-    if isinstance(array, np.ma.MaskedArray) or array.dtype.kind in _UNFOLLOWED_KINDS:
-        return False
-    return array.dtype == owner.dtype and min(owner.strides, default=0) >= 0
+def _obstacle(array: Array, owner: Array) -> str | None:
+    """Why no view of a flat buffer can stand for it."""
+    if isinstance(array, np.ma.MaskedArray):
+        return "a masked array"
+    if array.dtype.kind in _UNFOLLOWED_KINDS:
+        return f"an array of {array.dtype}"
+    if array.dtype != owner.dtype:
+        return f"a view of {owner.dtype} as {array.dtype}"
+    if min(owner.strides, default=0) < 0:
+        return "an array that is stored backwards"
+    return None
 
 
 def _address(array: Array) -> int:
@@ -85,8 +91,8 @@ class NumpyRecorder(Recorder):
 
     def view_of(self, array: Array, *, is_result: bool = False) -> View:
         owner = _owner(array)
-        if not _can_follow(array, owner):
-            raise CannotFollow(f"an array of {array.dtype}" if array.dtype.kind == "O" else "an unusual array")
+        if obstacle := _obstacle(array, owner):
+            raise CannotFollow(obstacle)
         buffer = self._known(owner)
         if buffer is None:
             alive = weakref.ref(owner)

@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..tensors.dtypes import Array
-from .kinds import BEHAVIOURS, TRIANGLES, Kind, behaviour_of
+from .kinds import BEHAVIOURS, TRIANGLES, Kind, Rounding, behaviour_of
 from .recorder import Recorder, axes_of, cast_name, is_number, take_operands, unchanged, users_place
 from .steps import Buffer, Trace, View, whole_view
 from .torch_calls import (
@@ -51,7 +51,9 @@ _CHOICES = {
 """The name of the step that gives each one's indices."""
 _SELECTIONS = {"argmax": "amax", "argmin": "amin", "cummax": "running_select", "cummin": "running_select"}
 """By that name, the step that gives the values."""
-_ALONG_AXES = ("sum", "cumsum", "amax", "amin")
+_SUMS = (Rounding.SUM, Rounding.RUNNING_SUM)
+_ALONG_AXES = ("amax", "amin")
+"""These and the sums are recorded with the axes that their `dim` names."""
 _MOVES_WITH_NUMBERS = ("masked_fill", "constant_pad_nd", *TRIANGLES)
 """Their numbers are operands too, so that an edit can change them."""
 _SHAPED_BY_DATA = ("nonzero", "masked_select", "index")
@@ -228,8 +230,8 @@ class TorchRecorder(Recorder, TorchDispatchMode):
     def _step(self, func: Any, args: Any, kwargs: Any, named: Mapping[str, Any]) -> Any:
         name = step_name(func, named)
         is_pointwise = torch.Tag.pointwise in func.tags
-        kind = behaviour_of(name, is_pointwise=is_pointwise).kind
-        takes_numbers = kind is Kind.POINTWISE or name in _MOVES_WITH_NUMBERS
+        behaviour = behaviour_of(name, is_pointwise=is_pointwise)
+        takes_numbers = behaviour.kind is Kind.POINTWISE or name in _MOVES_WITH_NUMBERS
         if name in TRIANGLES:
             args = (args[0], named["diagonal"])
         values: list[Any] = []
@@ -243,7 +245,8 @@ class TorchRecorder(Recorder, TorchDispatchMode):
             self.taken_out.append((self.view_of(args[0]), users_place()))
         if results := self._results(returned):
             call = TorchCall(func, template, tuple(getattr(value, "dtype", None) for value in values))
-            axes = _reduced_axes(args[0], named) if name in _ALONG_AXES else ()
+            has_axes = behaviour.rounding in _SUMS or name in _ALONG_AXES
+            axes = _reduced_axes(args[0], named) if has_axes else ()
             self.add(
                 name, call, operands, results, axes=axes, is_pointwise=is_pointwise, overwriting=call.overwriting()
             )

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..tensors.arrays import Deferred
 from ..tensors.dtypes import Array
 from ..tensors.rounding import cast, widen
 from ..trace.kinds import Kind
@@ -76,7 +75,7 @@ def _drift(comparison: Comparison, spread: Spread) -> Drift | None:
 
 def _allowing(comparison: Comparison, excused: Array) -> Ruling:
     error = np.where(excused, 0, comparison.error)
-    return every_element(Deferred.of(error), np.zeros(error.shape), "differ")
+    return every_element(error, 0, "differ")
 
 
 def _from_floats(comparison: Comparison, precision: Precision) -> Ruling:
@@ -97,7 +96,7 @@ def _from_floats(comparison: Comparison, precision: Precision) -> Ruling:
     if ruling.passed and (count := int(np.count_nonzero(excused & (comparison.error > 0)))):
         what = f"{share(count, excused.size)} of {comparison.name} differ from the reference"
         notes.append(f"{what}, but lie on a rounding step or a tie; the rule exact would refuse them")
-    return replace(ruling, notes=tuple(notes))
+    return replace(ruling, notes=tuple(notes), hints=() if ruling.passed else tuple(spread.hints()))
 
 
 def integers(comparison: Comparison, precision: Precision) -> Ruling:

@@ -143,5 +143,5 @@ def by_replays(comparison: Comparison, precision: Precision) -> Ruling:
     return replace(
         ruling,
         notes=tuple(looser_notes(oracle, comparison.name)),
-        hints=() if ruling.passed else tuple(hints(oracle)),
+        hints=() if ruling.passed else (*hints(oracle), *comparison.spread(precision).hints()),
     )

@@ -70,9 +70,11 @@ def limit_shares(error: Array, tolerance: Array) -> Array:
 
 
 def every_element(
-    error: Array | Deferred, tolerance: Array | Deferred, complaint: str = "are past their limit"
+    error: Array | Deferred, tolerance: Array | Deferred | float, complaint: str = "are past their limit"
 ) -> Ruling:
     errors = Deferred.of(error)
+    if isinstance(tolerance, float | int):
+        tolerance = np.full(errors.shape, tolerance, np.float64)
     tolerances = Deferred.of(tolerance)
     wrong = np.empty(math.prod(errors.shape), bool)
     past_half = 0

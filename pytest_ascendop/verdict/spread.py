@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,7 @@ class Spread:
         outputs = expected if expected and not self._watched else replay(self.flow.trace, self._centring)
         self.centre.update({name: widen(values) for name, values in outputs.items()})
         self._useful_runs = 0
+        self._last_error = ""
         self._squares = {key: np.zeros(values.shape) for key, values in self.centre.items()}
         gauged = (key for key in self.centre if isinstance(key, str) or key.name == "round")
         self._gauges = {key: Gauge(self.centre[key]) for key in gauged}
@@ -131,12 +132,17 @@ class Spread:
             for pinned in (self.flow.lone_jumps, self.flow.jumps):
                 try:
                     found = self.noisy_run(self.runs, pinned)
-                except ReplayError:
+                except ReplayError as error:
+                    self._last_error = str(error)
                     continue
                 self._useful_runs += 1
                 for key, values in found.items():
                     self._add(key, values)
                 break
+
+    def hints(self) -> Iterator[str]:
+        if self.runs and not self._useful_runs:
+            yield f"the limit allows for no inner rounding, since every noisy replay raised ({self._last_error})"
 
     def deviation(self, key: Watched) -> Array:
         return np.asarray(np.sqrt(_pooled(self._squares[key] / max(self._useful_runs, 1), self.runs)))

@@ -132,7 +132,7 @@ def refusing_non_finite(comparison: Comparison, ruling: Ruling) -> Ruling:
 
 def exact(comparison: Comparison) -> Ruling:
     error, _ = _against_stored_golden(comparison)
-    return every_element(error, np.zeros(error.shape), "differ")
+    return every_element(error, 0, "differ")
 
 
 def allclose(comparison: Comparison, rtol: float | None = None, atol: float | None = None) -> Ruling:
