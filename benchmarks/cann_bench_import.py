@@ -36,7 +36,7 @@ def main():
     parser.add_argument("folder", type=Path, help="the imported case files")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--elements", type=int, default=300_000, help="the most in a small case's tensors")
-    parser.add_argument("--seconds", type=float, default=110, help="start no case after this long")
+    parser.add_argument("--seconds", type=float, default=600, help="start no case after this long")
     options = parser.parse_args()
     folder = options.folder.absolute()
     cases = [case for path in sorted(folder.glob("*.json")) for case in load_cases(path, folder)]

@@ -235,3 +235,14 @@ def test_an_overflow_in_the_reference_excuses_only_that_infinity(wrong):
     x = torch.tensor([1.0, 20.0]).half()
     assert verify(torch.exp, {"x": x}, x.exp())
     assert not verify(torch.exp, {"x": x}, torch.tensor([x[0].exp(), wrong]).half())
+
+
+@pytest.mark.parametrize("sizes", [(17, 19), (13, 17, 19)])
+def test_a_sampler_may_round_its_coordinates_near_the_centre(sizes):
+    def sample(x: torch.Tensor, grid: torch.Tensor):
+        return F.grid_sample(x, grid, align_corners=False)
+
+    x = normal(1, 3, *sizes)
+    grid = normal(1, *[6] * len(sizes), len(sizes)) / 100
+    assert_correct(sample, {"x": x, "grid": grid}, sample(x, grid))
+    assert not verify(sample, {"x": x, "grid": grid}, sample(x, grid + 1e-5))
