@@ -166,3 +166,12 @@ def test_every_failure_has_a_finding_inside_the_output(shape, value, stride, cor
     assert verdict.passed != bool(verdict.findings)
     for finding in verdict.findings:
         assert all(0 <= start < stop <= size for (start, stop), size in zip(finding.box, actual.shape, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("times", "said"),
+    [(3, "the bias is added 3 times, not once"), (-1, "the bias is subtracted, and not added"), (-2, "no known cause")],
+)
+def test_only_a_count_of_biases_that_a_kernel_could_reach_is_named(times, said):
+    (finding,) = judged(RIGHT + (times - 1) * INPUTS["bias"].astype(float)).findings
+    assert said in finding.message

@@ -15,6 +15,8 @@ from .patches import Patch
 from .terms import Terms
 from .tiles import TILE_SIDES
 
+_TOO_LITTLE_BIAS = {-1: "the bias is missing", -2: "the bias is subtracted, and not added"}
+"""By the number of extra biases. No slip takes away more, so a lower number fits only by chance."""
 _MOST_BIAS_GAIN = 4
 """Each extra bias adds its own rounding error, but unlimited room would let any large error fit."""
 _LEAST_BIAS_COLUMNS = 4
@@ -52,7 +54,7 @@ def _adding(patch: Patch, terms: Terms, change: OnBlock, gain: float = 1) -> OnB
 
 
 def _repeated_bias(patch: Patch, terms: Terms, extra: int) -> Hypothesis:
-    message = "the bias is missing" if extra == -1 else f"the bias is added {extra + 1} times, not once"
+    message = _TOO_LITTLE_BIAS.get(extra, f"the bias is added {extra + 1} times, not once")
     gain = min(1 + abs(extra) / 2, _MOST_BIAS_GAIN)
     misfit = _adding(patch, terms, lambda rows, columns: extra * terms.bias_at(rows, columns), gain)
     return Hypothesis(FindingKind.BIAS, message, misfit, needs=2)
@@ -85,7 +87,7 @@ def bias(patch: Patch) -> Iterator[Hypothesis]:
     excess, weights = _excess(patch, terms)
     own = patch.of(terms.bias)
     ratio = fit_ratio(excess, own, weights)
-    if np.isfinite(ratio) and round(ratio) != 0:
+    if np.isfinite(ratio) and (round(ratio) > 0 or round(ratio) in _TOO_LITTLE_BIAS):
         yield _repeated_bias(patch, terms, extra=round(ratio))
     strength = np.square(weights).sum(axis=0)
     is_one_row = terms.bias.strides[0] == 0
