@@ -96,7 +96,7 @@ def quantised():
     ours, peak = min(once() for _ in range(3))
     a = np.ones((2048, 1024), np.float32)
     b = np.ones((1024, 7168), np.float32)
-    yield "The 8×2048×1024×7168 case", "8 float32 matmuls", ours, 8 * best(lambda: a @ b), "≤ 5"
+    yield "The 8×2048×1024×7168 case", "8 float32 matmuls", ours, 8 * best(lambda: a @ b), "≤ 3"
     yield "Its peak memory, GiB", "1 GiB", peak / 2**30, 1, "≤ 1.5"
 
 
@@ -104,7 +104,7 @@ def verdict():
     inputs, bare = operands(4096, 1024, 4096)
     actual = bare().astype(np.float16)
     ours = best(lambda: verify("matmul_bias", inputs, actual))
-    yield "verify, float16 4096×1024×4096", "float64 A @ B", ours, best(bare), "≤ 3.5"
+    yield "verify, float16 4096×1024×4096", "float64 A @ B", ours, best(bare), "≤ 2.2"
 
 
 def undeclared():
@@ -190,7 +190,7 @@ def small():
         Path(folder, "kernel.py").write_text(KERNEL)
         Path(folder, "test_mm.py").write_text(HAND_WRITTEN)
         by_hand = min(run_pytest(folder)[0] for _ in range(2))
-    yield "2,000 small cases", "hand-written pytest", min(run_cases(small_dims(1))[0] for _ in range(2)), by_hand, "≤ 4"
+    yield "2,000 small cases", "hand-written pytest", min(run_cases(small_dims(1))[0] for _ in range(2)), by_hand, "≤ 2"
 
 
 def scaling():
