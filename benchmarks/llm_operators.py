@@ -74,3 +74,10 @@ def layer_norm(rows, width):
 
     inputs = _normal(x=(rows, width), weight=(width,), shift=(width,))
     return _operator(golden, arithmetic, inputs, golden(**inputs))
+
+
+def with_wrong_epsilon(rows, width):
+    """A layer norm, and an output of it that is wrong."""
+    norm = layer_norm(rows, width)
+    x, weight, shift = (tensor.float() for tensor in norm.inputs.values())
+    return norm, torch.nn.functional.layer_norm(x, [width], weight, shift, eps=0.1).bfloat16()

@@ -143,10 +143,23 @@ def causes():
     attention = llm_operators.attention(8, 1024, 128)
     wrong = llm_operators.flash_attention(**attention.inputs, scale=0.125)
     yield _cause_row("A wrong scale and its line, flash attention 8×1024×128", attention, wrong)
-    norm = llm_operators.layer_norm(2500, 4000)
-    x, weight, shift = (tensor.float() for tensor in norm.inputs.values())
-    wrong = torch.nn.functional.layer_norm(x, [4000], weight, shift, eps=0.1).bfloat16()
-    yield _cause_row("A wrong epsilon and its line, layer norm of 10M", norm, wrong)
+    yield _cause_row("A wrong epsilon and its line, layer norm of 10M", *llm_operators.with_wrong_epsilon(2500, 4000))
+
+
+def _seconds_to_verify(operator, actual):
+    return best(lambda: verify(operator.golden, operator.inputs, actual), 2)
+
+
+def engine_growth():
+    import llm_operators
+    import torch
+
+    torch.set_num_threads(THREADS)
+    norms = (llm_operators.rms_norm(rows, 4096) for rows in (2048, 20480))
+    before, after = (_seconds_to_verify(norm, norm.right) for norm in norms)
+    yield "verify, RMSNorm of 20,480 rows", "2,048", after, before, "≤ 10"
+    before, after = (_seconds_to_verify(*llm_operators.with_wrong_epsilon(rows, 4000)) for rows in (500, 5000))
+    yield "A wrong epsilon and its line, layer norm of 20M", "2M", after, before, "≤ 10"
 
 
 def diagnosis():
@@ -212,7 +225,7 @@ def parallel():
     yield "24 heavy cases, serial", "-n 2", serial, shared, "≥ 1.6"
 
 
-ALL = (quantised, verdict, undeclared, engine, causes, diagnosis, emulator, small, scaling, parallel)
+ALL = (quantised, verdict, undeclared, engine, causes, engine_growth, diagnosis, emulator, small, scaling, parallel)
 BENCHMARKS = {each.__name__: each for each in ALL}
 
 if __name__ == "__main__":
