@@ -1,5 +1,12 @@
+import gc
+
 import pytest
 from support import Project
+
+
+def pytest_collection_finish():
+    # By now torch is imported, and every full collection would visit all of its objects.
+    gc.freeze()
 
 
 @pytest.fixture

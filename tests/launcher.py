@@ -1,8 +1,8 @@
 """Runs Python programs in forks of a server that has already done their slow imports.
 
-Each run is a process of its own, with its own folder and environment, and it ends as Python always does. It differs
-from a fresh interpreter in what is already imported, in what Python and those modules read from the environment as
-they started, and in sharing the server's hash seed. This file is also the server's script.
+Each run is a process of its own, with its own folder and environment. It differs from a fresh interpreter in what is
+already imported, in what Python and those modules read from the environment as they started, in sharing the server's
+hash seed, and in not freeing its modules at the end. This file is also the server's script.
 """
 
 import atexit
@@ -15,14 +15,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import uuid
 from pathlib import Path
 from types import ModuleType
 
 TIMEOUT_SECONDS = 240
 """Chosen: far longer than any run takes, so that only a hang reaches it."""
-
-_MADE_PER_PROCESS = "pytest_ascendop.kernels.building"
-"""It names the process when it is imported, so forks that inherited it would take each other's builds."""
 
 
 class Launcher:
@@ -56,7 +55,6 @@ class Launcher:
 def _preload(modules):
     for name in modules:
         importlib.import_module(name)
-    assert _MADE_PER_PROCESS not in sys.modules
     # Without this mark pytest warns of a plugin that was imported too early for it to rewrite the assertions.
     sys.modules["pytest_ascendop"].__doc__ += "PYTEST_DONT_REWRITE"
     # A fork's garbage collector would otherwise visit, and so copy, every object of the server.
@@ -82,7 +80,8 @@ def _redirect(log):
 
 
 def _reseed():
-    """Two runs must not agree merely because they inherited the same global generators."""
+    """Two runs must not agree merely because they inherited the same global generators, or share their builds."""
+    sys.modules["pytest_ascendop.kernels.building"]._THIS_PROCESS = uuid.uuid4().hex
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
     if torch := sys.modules.get("torch"):
@@ -106,6 +105,15 @@ def _run_as_python(arguments):
             runpy.run_path(script, run_name="__main__")
 
 
+def _leave(code):
+    """As Python does, but without freeing every module, which takes as long as a short run."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
+
+
 def _main():
     _preload(sys.argv[1:])
     request = _serve()
@@ -115,7 +123,13 @@ def _main():
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
-    _run_as_python(request["arguments"])
+    try:
+        _run_as_python(request["arguments"])
+    except SystemExit as stop:
+        if not isinstance(stop.code, int):
+            raise
+        _leave(stop.code)
+    _leave(0)
 
 
 if __name__ == "__main__":

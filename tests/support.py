@@ -12,6 +12,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from _pytest.config import default_plugins
 from hypothesis import settings
 from launcher import TIMEOUT_SECONDS, Launcher
 
@@ -26,19 +27,21 @@ ENV = {key: x for key, x in os.environ.items() if not key.startswith("PYTEST_") 
 
 _SLOW_IMPORTS = [
     "pytest",
+    *(f"_pytest.{name}" for name in default_plugins),
     "execnet",
     "ml_dtypes",
     "numpy.ma",
     "numpy.random",
-    "pytest_ascendop.cases.load",
-    "pytest_ascendop.diagnosis.explain",
+    "pdb",
+    "pytest_ascendop.cli",
     "pytest_ascendop.emulator.operator",
-    "pytest_ascendop.reports.write",
-    "pytest_ascendop.verdict.judge",
+    "pytest_ascendop.plugin.activate",
 ]
 _WITHOUT_TORCH = Launcher(_SLOW_IMPORTS, ENV)
-# Torch imports sympy when it first decomposes an operator.
-_WITH_TORCH = Launcher([*_SLOW_IMPORTS, "torch", "sympy"], ENV)
+# Torch imports its symbolic shapes, and sympy, when it first decomposes an operator.
+_WITH_TORCH = Launcher(
+    [*_SLOW_IMPORTS, "pytest_ascendop.trace.torch_recorder", "torch.fx.experimental.symbolic_shapes"], ENV
+)
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

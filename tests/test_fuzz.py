@@ -6,7 +6,6 @@ FUZZ_ROUNDS=20000 makes this a long run.
 import json
 import os
 import random
-import resource
 import sys
 
 import pytest
@@ -123,6 +122,12 @@ def test_damaged_tensor_arguments(project):
     assert {2} < codes <= {0, 1, 2}
 
 
+CAPPED = """
+import resource, runpy, signal, sys
+resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+signal.alarm(60)
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
+"""
 OVER_LIMITS = {
     "size": (lambda: b" " * (65 << 20), "the limit is 64.0 MiB"),
     "depth": (lambda: "[" * 1_000_000, "the limit is 64"),
@@ -145,10 +150,8 @@ OVER_LIMITS = {
 def test_each_limit_is_refused_under_a_two_gib_cap(project, limit):
     make, message = OVER_LIMITS[limit]
     project.write("cases/m.json", make())
-    options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30)), "timeout": 60}
-    options["env"] = {**project.env, "OPENBLAS_NUM_THREADS": "1"}
-    run = project.pytest(**options)
-    checked = project.command(sys.executable, "-m", "pytest_ascendop", "validate", **options)
+    run = project.command(sys.executable, "-c", CAPPED, "pytest", "--ascend-cases")
+    checked = project.command(sys.executable, "-c", CAPPED, "pytest_ascendop", "validate")
     assert run.code == 1, run.text
     assert message in run.text, run.text
     assert checked.code == 2, run.text
