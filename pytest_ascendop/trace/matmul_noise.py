@@ -144,8 +144,20 @@ class Product:
     def _most_sampled(self) -> int:
         return max(_LEAST_SAMPLE, _MAX_SAMPLE_TERMS // int(self.a.shape[-1]))
 
+    @cached_property
+    def _sample_noises(self) -> dict[str | None, float]:
+        """Coverage judges many outputs of one product."""
+        return {}
+
     def noise(self, accumulator: str | None = None, suspects: Array | None = None) -> float:
         """The relative error on fixed sample elements, or on `suspects`."""
+        if suspects is not None:
+            return self._measured_noise(accumulator, suspects)
+        if accumulator not in self._sample_noises:
+            self._sample_noises[accumulator] = self._measured_noise(accumulator, None)
+        return self._sample_noises[accumulator]
+
+    def _measured_noise(self, accumulator: str | None, suspects: Array | None) -> float:
         depth = self.a.shape[-1]
         if not depth or not self.scale.size:
             return U
