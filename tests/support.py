@@ -37,11 +37,12 @@ _SLOW_IMPORTS = [
     "pytest_ascendop.emulator.operator",
     "pytest_ascendop.plugin.activate",
 ]
-_WITHOUT_TORCH = Launcher(_SLOW_IMPORTS, ENV)
 # Torch imports its symbolic shapes, and sympy, when it first decomposes an operator.
-_WITH_TORCH = Launcher(
-    [*_SLOW_IMPORTS, "pytest_ascendop.trace.torch_recorder", "torch.fx.experimental.symbolic_shapes"], ENV
-)
+_TORCH_IMPORTS = ["pytest_ascendop.trace.torch_recorder", "torch.fx.experimental.symbolic_shapes"]
+# Each BLAS thread reserves address space, which some tests cap.
+_SERVER_ENV = ENV | {"OPENBLAS_NUM_THREADS": "1"}
+_WITHOUT_TORCH = Launcher(_SLOW_IMPORTS, _SERVER_ENV)
+_WITH_TORCH = Launcher([*_SLOW_IMPORTS, *_TORCH_IMPORTS], _SERVER_ENV)
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

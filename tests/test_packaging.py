@@ -42,7 +42,8 @@ def pip(python, *words):
 
 
 def built_wheel(checkout):
-    subprocess.run([sys.executable, "-m", "build", checkout], check=True, capture_output=True)
+    # The install from git is the one that builds in isolation, from the declared requirements.
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", checkout], check=True, capture_output=True)
     (wheel,) = checkout.glob("dist/*.whl")
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.partition("/")[0].partition("-")[0] for name in names} == {"pytest_ascendop"}
