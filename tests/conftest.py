@@ -1,12 +1,14 @@
 import gc
+import sys
 
 import pytest
 from support import Project
 
 
 def pytest_collection_finish():
-    # By now torch is imported, and every full collection would visit all of its objects.
-    gc.freeze()
+    # Every full collection would visit all of torch's objects. Only then, since freezing makes an old Hypothesis warn.
+    if "torch" in sys.modules:
+        gc.freeze()
 
 
 @pytest.fixture
