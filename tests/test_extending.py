@@ -1,6 +1,7 @@
 """What someone who follows docs/architecture.md may forget, and how they hear of it."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from pytest_ascendop.trace import noise
 from pytest_ascendop.trace.edits import EDITS
 from pytest_ascendop.trace.kinds import BEHAVIOURS, Kind, Rounding
 from pytest_ascendop.verdict.rules import RULES
+from pytest_ascendop.verdict.ruling import every_element
 
 
 def test_every_kind_has_its_edits():
@@ -67,3 +69,13 @@ def test_a_note_names_the_view_that_cannot_be_followed():
     x = uniform(0, 64, dtype=np.float32)
     verdict = verify(reference, {"x": x}, reference(x).astype(np.float32))
     assert "cannot be followed through a view of complex128 as float64" in verdict.notes[0]
+
+
+def test_one_tolerance_for_every_element_takes_no_array_of_its_own():
+    error = np.full(1 << 22, 0.5)
+    tracemalloc.start()
+    ruling = every_element(error, 1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert ruling.limit_used == 0.5
+    assert peak < error.nbytes / 2

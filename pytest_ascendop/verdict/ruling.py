@@ -74,7 +74,8 @@ def every_element(
 ) -> Ruling:
     errors = Deferred.of(error)
     if isinstance(tolerance, float | int):
-        tolerance = np.full(errors.shape, tolerance, np.float64)
+        # A view, since a filled array would take as much memory as the errors.
+        tolerance = np.broadcast_to(np.float64(tolerance), errors.shape)
     tolerances = Deferred.of(tolerance)
     wrong = np.empty(math.prod(errors.shape), bool)
     past_half = 0

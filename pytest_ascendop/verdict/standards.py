@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -211,7 +212,7 @@ def _ratio_complaints(ours: _Figures, floors: _Figures, ratios: _Figures) -> lis
 def double_benchmark(comparison: Comparison, level: str = "L1") -> Ruling:
     if not comparison.dtype.is_float or not comparison.actual.size:
         steps = 1.0 if comparison.oracle.has_floats and comparison.dtype.name != "bool" else 0.0
-        return every_element(comparison.error, np.full(comparison.error.shape, steps))
+        return every_element(comparison.error, steps)
     _, small, small_error = _defaults(_RELATIVE, comparison)
     theirs, shared = _benchmark_error(comparison, comparison.dtype)
     ours = np.where(shared, 0, comparison.error)
@@ -254,4 +255,4 @@ def global_limit(comparison: Comparison, factor: float = 10.0, floor: float = 1e
         measured = float(_size(single - comparison.expected).max(initial=0))
     threshold = max(factor * measured, floor)
     error = comparison.errors_from(single).whole
-    return every_element(error, np.full(error.shape, np.nextafter(threshold, 0)), f"are off by {threshold:.3g} or more")
+    return every_element(error, math.nextafter(threshold, 0), f"are off by {threshold:.3g} or more")
