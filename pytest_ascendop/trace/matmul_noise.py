@@ -149,20 +149,20 @@ class Product:
         """Coverage judges many outputs of one product."""
         return {}
 
-    def noise(self, accumulator: str | None = None, suspects: Array | None = None) -> float:
-        """The relative error on fixed sample elements, or on `suspects`."""
-        if suspects is not None:
-            return self._measured_noise(accumulator, suspects)
+    def noise(self, accumulator: str | None = None) -> float:
+        """The relative error on fixed sample elements."""
+        if not self.a.shape[-1]:
+            return U
         if accumulator not in self._sample_noises:
-            self._sample_noises[accumulator] = self._measured_noise(accumulator, None)
+            sample = spread(self.scale.size, min(SAMPLE, self._most_sampled))
+            self._sample_noises[accumulator] = self.noise_at(sample, accumulator)
         return self._sample_noises[accumulator]
 
-    def _measured_noise(self, accumulator: str | None, suspects: Array | None) -> float:
-        depth = self.a.shape[-1]
-        if not depth or not self.scale.size:
+    def noise_at(self, places: Array, accumulator: str | None) -> float:
+        """The relative error at these flat indices, or at the first of them if there are too many."""
+        if not self.a.shape[-1] or not self.scale.size:
             return U
-        most = self._most_sampled
-        flat = spread(self.scale.size, min(SAMPLE, most)) if suspects is None else suspects[:most]
+        flat = places[: self._most_sampled]
         rows, columns, bias = map(_finite, self.operands_at(flat, self.scale.shape))
         products = rows * columns
         scale = np.abs(products).sum(axis=1) + np.abs(bias)

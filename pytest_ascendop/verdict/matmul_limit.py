@@ -138,7 +138,7 @@ def by_matmul(comparison: Comparison, form: MatmulForm, precision: Precision) ->
         if ruling.passed:
             break
         before = (noise, lean)
-        noise = max(noise, product.noise(accumulator, _suspects(comparison, ruling, band)))
+        noise = max(noise, product.noise_at(_suspects(comparison, ruling, band), accumulator))
         if accumulator and ruling.drift and (row := ruling.drift.worst_row) is not None:
             width = comparison.gauge.width
             lean = max(lean, product.lean(accumulator, range(row * width, (row + 1) * width)))
