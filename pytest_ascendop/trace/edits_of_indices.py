@@ -14,7 +14,7 @@ from ..tensors.arrays import ceil_to
 from ..tensors.dtypes import Array
 from .editing import Edit, Editor, Site, calling, on_operand, on_result, operand_set_to, shifted
 from .edits_of_places import ALIGNMENTS
-from .kinds import COMPARISONS, TRIANGLES, Kind
+from .kinds import COMPARISONS, ELEMENT_BY_ELEMENT, TRIANGLES, Kind
 from .replay import computed
 from .steps import Operand, Step, View
 
@@ -140,7 +140,7 @@ def _slipped_operand(editor: Editor, site: Site, step: Step, position: int, slip
         yield Edit(FindingKind.STEP, message, step.place, target, on_operand(slip.clipped))
         yield Edit(FindingKind.STEP, f"{message}, at the end too", step.place, target, on_operand(slip.added))
         yield Edit(FindingKind.STEP, f"{message}, and wraps round", step.place, target, on_operand(slip.wrapped))
-    elif step.kind in (Kind.POINTWISE, Kind.MOVE) and _is_integers(operand) and step.writes[0].is_float:
+    elif step.kind in ELEMENT_BY_ELEMENT and _is_integers(operand) and step.writes[0].is_float:
         name = editor.origins.get(operand.buffer, "the integer operand")
         yield Edit(FindingKind.STEP, f"{name} is {slip.amount}", step.place, target, on_operand(slip.added))
     elif step.name in ("where", "masked_fill") and _is_mask(operand):

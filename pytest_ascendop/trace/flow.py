@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..tensors.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, HF32, TF32, DType
-from .kinds import Kind, Rounding
+from .kinds import ELEMENT_BY_ELEMENT, Kind, Rounding
 from .steps import Buffer, Operand, Step, Trace, View
 
 NARROW = {dtype.name: dtype for dtype in (FLOAT16, BFLOAT16)}
 _BYTE_TYPES = ("int4", "uint4", "int8", "uint8")
 _STORING = ("cast", "fill", "index_put")
 _TO_WHOLE_NUMBERS = ("round", "floor", "ceil", "trunc")
-_ELEMENT_BY_ELEMENT = (Kind.MOVE, Kind.POINTWISE)
 
 
 @dataclass(frozen=True)
@@ -223,7 +222,7 @@ class Flow:
     @cached_property
     def lone_jumps(self) -> tuple[Step, ...]:
         """Jumps whose results are never mixed, so that each output element has a few values to choose from."""
-        mixed = self._upstream({step for step in self.trace.steps if step.kind not in _ELEMENT_BY_ELEMENT})
+        mixed = self._upstream({step for step in self.trace.steps if step.kind not in ELEMENT_BY_ELEMENT})
         return tuple(step for step in self.jumps if step not in mixed)
 
     @cached_property
@@ -245,6 +244,6 @@ class Flow:
             is_on_the_way = step.writes[0].dtype in _BYTE_TYPES or feeding.intersection(step.writes)
             if is_on_the_way and step.name in _TO_WHOLE_NUMBERS:
                 found.add(step)
-            if is_on_the_way and step.kind in (Kind.MOVE, Kind.POINTWISE):
+            if is_on_the_way and step.kind in ELEMENT_BY_ELEMENT:
                 feeding.update(step.reads)
         return frozenset(found.intersection(self.jumps))

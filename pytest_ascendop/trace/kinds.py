@@ -51,6 +51,8 @@ class Behaviour:
     rounding: Rounding
 
 
+ELEMENT_BY_ELEMENT = (Kind.MOVE, Kind.POINTWISE)
+"""The kinds that never mix an operand's elements."""
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 TRIANGLES = ("tril", "triu")
 
