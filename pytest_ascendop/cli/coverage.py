@@ -13,7 +13,7 @@ from ..explore.coverage import Coverage, measure_coverage
 from ..explore.mutants import Mutant, MutantState
 from ..model import LARGE, AscendError, Json
 from ..text.strict_json import readable
-from ..text.wording import printable
+from ..text.wording import first_few, printable
 from .exit_status import ExitStatus
 from .output import add_force_flag, add_json_flag, print_json, refuse_overwrite, table
 from .selection import add_overrides, apply_overrides, require_valid, select
@@ -43,14 +43,9 @@ def _proposed(coverage: Coverage, anchor: Path | None = None) -> Json | None:
     return document_of(coverage.op, list(map(case_entry, cases.values()))) if cases else None
 
 
-def _first_few(names: list[str], shown: int) -> str:
-    listed = ", ".join(names[:shown])
-    return f"{listed} and {len(names) - shown} more" if len(names) > shown else listed
-
-
 def _fault_row(coverage: Coverage, fault: str) -> tuple[str, str, str]:
     if labels := [case_id.partition("/")[2] for case_id in coverage.caught_by[fault]]:
-        return fault, "caught", _first_few(labels, _CASES_NAMED)
+        return fault, "caught", first_few(labels, _CASES_NAMED)
     if proposal := coverage.proposals.get(fault):
         return fault, "MISSED", f"proposed: {proposal.name}"
     return fault, "MISSED", "no case that was tried catches it under this rule"
@@ -101,7 +96,7 @@ def _print(coverage: Coverage, *, with_cases: bool) -> None:
     for case_id, reason in coverage.unused.items():
         by_reason.setdefault(reason.partition("\n")[0], []).append(case_id)
     for reason, ids in by_reason.items():
-        print(printable(f"not used: {_first_few(ids, 1)}: {reason}"))
+        print(printable(f"not used: {first_few(ids, 1)}: {reason}"))
     if with_cases and (document := _proposed(coverage)):
         print(f"Proposed cases, each seen to catch its faults (-o writes them):\n{readable(document)}")
     print()

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..cases.discover import project_root
 from ..model import AscendError, Json, Status
 from ..reports.archive import archive_run
-from ..reports.document import STATUSES, report_text
+from ..reports.document import STATUSES, has_failures, report_text
 from ..reports.merge import environment_warnings, merge_reports
 from ..reports.read import read_file, read_report, runs_under
 from ..reports.write import write_report
@@ -50,7 +50,7 @@ def _read_all(paths: list[Path]) -> dict[str, Json]:
 
 def _passed(report: Json) -> bool:
     summary = report["summary"]
-    if summary[Status.FAILED] or summary[Status.ERROR] or not summary[Status.PASSED]:
+    if has_failures(summary) or not summary[Status.PASSED]:
         return False
     return report["run"]["complete"] and "problems" not in report["run"]
 

@@ -12,10 +12,11 @@ from typing import Any
 
 import pytest
 
-from ..model import FAILING, AscendError, Json, KernelKind, Result, Stage, Status
+from ..model import AscendError, Json, KernelKind, Result, Stage, Status
 from ..reports.archive import archive_run
 from ..reports.diff import diff_reports, has_regression, is_incomplete, regressions
 from ..reports.diff_views import diff_text
+from ..reports.document import has_failures
 from ..reports.environment import new_run
 from ..reports.read import read_report
 from ..reports.write import Recorder, claimed, write_report
@@ -39,7 +40,7 @@ _DIGESTED_BY_RUN = (KernelKind.COMMAND, KernelKind.FILES)
 def _exit_status(report: Json, *, has_failed: bool) -> pytest.ExitCode:
     """Of a run that pytest itself takes for a success."""
     summary = report["summary"]
-    if has_failed or any(summary[status] for status in FAILING):
+    if has_failed or has_failures(summary):
         return pytest.ExitCode.TESTS_FAILED
     if summary["total"] == summary[Status.SKIPPED] + summary[Status.NOT_RUN]:
         return pytest.ExitCode.NO_TESTS_COLLECTED

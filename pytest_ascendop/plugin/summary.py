@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..model import FAILING, Json, KernelKind, Status
-from ..reports.document import STATUSES, expects_pass, greatest, summarise
-from ..text.wording import counted, printable
+from ..model import Json, KernelKind, Status
+from ..reports.document import STATUSES, greatest, has_failures, is_right, summarise
+from ..text.wording import counted, first_few, printable
 
 _NOTES_SHOWN = 5
 
@@ -24,19 +24,11 @@ def _status_count(status: str, results: list[Json]) -> str:
     return f"{text} ({weak} weak)" if weak else text
 
 
-def _is_plain_pass(result: Json) -> bool:
-    return result["status"] == Status.PASSED and expects_pass(result)
-
-
-def _and_more(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
-
-
 def _what_ran(results: list[Json]) -> Iterator[str]:
     kernels = [result["kernel"] for result in results if result["kernel"]]
     real = [f"{x['kind']} {x['identity']}" for x in kernels if x["kind"] != KernelKind.EMULATOR]
     if real:
-        yield f"kernel: {_and_more(list(dict.fromkeys(real)))}"
+        yield f"kernel: {first_few(list(dict.fromkeys(real)), 1)}"
     if emulated := len(kernels) - len(real):
         ran = f"{emulated} ran" if real else "ran"
         yield f"{ran} on the EMULATOR, not on a real kernel"
@@ -48,22 +40,22 @@ def _what_ran(results: list[Json]) -> Iterator[str]:
 def _operator_line(op: str, results: list[Json]) -> Line:
     counts = summarise(result["status"] for result in results)
     parts = [", ".join(_status_count(status, results) for status in STATUSES if counts[status])]
-    if (used := greatest(filter(_is_plain_pass, results), "limit_used")) is not None:
+    if (used := greatest(filter(is_right, results), "limit_used")) is not None:
         parts.append(f"passes used up to {used:.0%} of their limit")
     parts += _what_ran(results)
     text = f"{op or 'unreadable files'}: {'; '.join(parts)}"
-    return Line(printable(text), is_bad=any(counts[status] for status in FAILING))
+    return Line(printable(text), is_bad=has_failures(counts))
 
 
 def _note_lines(results: list[Json]) -> Iterator[Line]:
     noted: dict[str, list[str]] = {}
-    for result in filter(_is_plain_pass, results):
+    for result in filter(is_right, results):
         for note in result["notes"]:
             noted.setdefault(note, []).append(result["id"])
     # A pass that float_limit disputes matters most.
     ordered = sorted(noted, key=lambda note: "disagree" not in note)
     for note in ordered[:_NOTES_SHOWN]:
-        yield Line(printable(f"note on {_and_more(noted[note])}: {note}"))
+        yield Line(printable(f"note on {first_few(noted[note], 1)}: {note}"))
     if len(ordered) > _NOTES_SHOWN:
         yield Line(f"… and {counted(len(ordered) - _NOTES_SHOWN, 'more note')} in the report")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..model import FAILING, Expect, Json, Status, Word
 from .csv_report import rule_text
-from .document import expects_pass, figure, kernel_kind, without_call_number
+from .document import figure, is_right, kernel_kind, without_call_number
 from .environment import ENVIRONMENT_KEYS
 
 DEFAULT_FACTOR = 2.0
@@ -151,11 +151,6 @@ def _headline(result: Json) -> str:
     return message.partition("\n")[0]
 
 
-def _is_right(result: Json) -> bool:
-    """A case that expects a mismatch or an error passes by being wrong."""
-    return result["status"] == Status.PASSED and expects_pass(result)
-
-
 def compare_results(old: Json | None, new: Json | None, factor: float) -> Iterator[tuple[ChangeKind, str]]:
     """Each change to one case, as (kind, detail)."""
     if old is None or old["status"] not in _RAN:
@@ -174,7 +169,7 @@ def compare_results(old: Json | None, new: Json | None, factor: float) -> Iterat
         yield ChangeKind.INCOMPARABLE, f"{reason} ({old['status']} → {new['status']})"
     elif was_failing and new["status"] == Status.PASSED:
         yield ChangeKind.FIXED, f"was: {_headline(old)}"
-    elif _is_right(old) and _is_right(new):
+    elif is_right(old) and is_right(new):
         yield from _accuracy(old, new, factor)
     yield from _setting_changes(old, new)
 

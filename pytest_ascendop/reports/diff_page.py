@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..model import FAILING, Json, Status
 from .diff import HEADINGS, Change, has_regression
 from .diff_views import verdict_text
+from .document import has_failures
 from .merge import without_other_shards
 from .pages import page, web_source
 
@@ -18,8 +19,7 @@ def _tone(changes: list[Change], new: Json) -> str:
     if has_regression(changes):
         return "bad"
     summary = new["summary"]
-    has_failures = any(summary[status] for status in FAILING)
-    return "good" if summary[Status.PASSED] and not has_failures else "warn"
+    return "good" if summary[Status.PASSED] and not has_failures(summary) else "warn"
 
 
 def diff_html(changes: list[Change], old: Json, new: Json, paths: tuple[str, str]) -> str:

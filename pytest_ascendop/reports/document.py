@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..model import Expect, Json, Status
+from ..model import FAILING, Expect, Json, Status
 from ..text.strict_json import one_line
 
 VERSION = 1
@@ -64,6 +64,15 @@ def greatest(results: Iterable[Json], key: str) -> float | None:
 
 def expects_pass(result: Json) -> bool:
     return bool(result.get("expect", Expect.PASS) == Expect.PASS)
+
+
+def is_right(result: Json) -> bool:
+    """A case that expects a mismatch or an error passes by being wrong."""
+    return result["status"] == Status.PASSED and expects_pass(result)
+
+
+def has_failures(summary: Json) -> bool:
+    return any(summary[status] for status in FAILING)
 
 
 def kernel_kind(kernel: Json | None) -> str | None:
