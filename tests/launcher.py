@@ -82,8 +82,7 @@ def _redirect(log):
 def _reseed():
     """Two runs must not agree merely because they inherited the same global generators, or share their builds."""
     sys.modules["pytest_ascendop.kernels.building"]._THIS_PROCESS = uuid.uuid4().hex
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
+    sys.modules["numpy.random"].seed()
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
 
